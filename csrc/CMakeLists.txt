@@ -1,0 +1,75 @@
+# Each of these is compiled once for every target; see core/target.h.
+set(KERNEL_SOURCES
+    kernels/bonds/bootstrap.cpp
+    kernels/bonds/price.cpp
+    kernels/bonds/risk.cpp
+    kernels/bonds/solve.cpp
+    kernels/bonds/zero_coupon.cpp
+    kernels/bonds/zero_rate.cpp
+    kernels/montecarlo/gbm_price.cpp)
+
+add_library(tensorad_options INTERFACE)
+target_include_directories(tensorad_options INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_options(tensorad_options INTERFACE
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-psabi>"
+    "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${TENSORAD_WERROR}>>:-Werror>"
+    "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TENSORAD_WERROR}>>:--Werror=all-warnings>")
+
+# Everything that does not see PyTorch. The portable objects come first, so that the linker keeps
+# their copies of the standard library's inline functions.
+add_library(tensorad_kernels STATIC
+    core/kernel_set.cpp
+    kernels/bonds/signatures.cpp
+    kernels/montecarlo/signatures.cpp
+    rules/op.cpp)
+target_link_libraries(tensorad_kernels PUBLIC tensorad_options)
+
+function(add_kernel_target name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;FLAGS")
+  add_library(tensorad_${name} OBJECT ${arg_SOURCES})
+  target_link_libraries(tensorad_${name} PRIVATE tensorad_options)
+  target_compile_definitions(tensorad_${name} PRIVATE TENSORAD_TARGET=${name})
+  target_compile_options(tensorad_${name} PRIVATE ${arg_FLAGS})
+  target_sources(tensorad_kernels PRIVATE $<TARGET_OBJECTS:tensorad_${name}>)
+endfunction()
+
+set(CPU_FLAGS -fno-math-errno -fno-trapping-math -ffp-contract=fast)
+add_kernel_target(portable SOURCES ${KERNEL_SOURCES} FLAGS ${CPU_FLAGS})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(tensorad_options INTERFACE TENSORAD_WITH_X86)
+  add_kernel_target(avx2 SOURCES ${KERNEL_SOURCES} FLAGS ${CPU_FLAGS} -mavx2 -mfma)
+  add_kernel_target(avx512 SOURCES ${KERNEL_SOURCES}
+                    FLAGS ${CPU_FLAGS} -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+endif()
+
+if(TENSORAD_CUDA_ARCHITECTURES)
+  # A source has one language in CMake, so nvcc gets each through a one-line .cu file.
+  foreach(source IN LISTS KERNEL_SOURCES)
+    string(REGEX REPLACE "\\.cpp$" ".cu" wrapper "${CMAKE_CURRENT_BINARY_DIR}/${source}")
+    file(CONFIGURE OUTPUT "${wrapper}" CONTENT "#include \"${source}\"\n")
+    list(APPEND CUDA_SOURCES "${wrapper}")
+  endforeach()
+  target_compile_definitions(tensorad_options INTERFACE TENSORAD_WITH_CUDA)
+  add_kernel_target(cuda SOURCES ${CUDA_SOURCES} FLAGS --expt-relaxed-constexpr)
+  target_link_libraries(tensorad_kernels PUBLIC CUDA::cudart_static)
+endif()
+
+if(TENSORAD_TORCH_DIR)
+  # It does not link Python, so one build serves any Python with this PyTorch version.
+  add_library(tensorad_torch MODULE
+      torch/autograd.cpp torch/describe.cpp torch/execute.cpp torch/library.cpp)
+  target_include_directories(tensorad_torch SYSTEM PRIVATE
+      "${TENSORAD_TORCH_DIR}/include" "${TENSORAD_TORCH_DIR}/include/torch/csrc/api/include")
+  target_compile_definitions(tensorad_torch PRIVATE
+      _GLIBCXX_USE_CXX11_ABI=${TENSORAD_TORCH_CXX11_ABI} AT_PER_OPERATOR_HEADERS)
+  target_link_directories(tensorad_torch PRIVATE "${TENSORAD_TORCH_DIR}/lib")
+  target_link_libraries(tensorad_torch PRIVATE tensorad_kernels c10 torch_cpu)
+  if(TENSORAD_CUDA_ARCHITECTURES)
+    target_link_libraries(tensorad_torch PRIVATE c10_cuda)
+  endif()
+  # at::parallel_for is inline OpenMP; without the flag it would run on one thread.
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_link_libraries(tensorad_torch PRIVATE OpenMP::OpenMP_CXX)
+  set_target_properties(tensorad_torch PROPERTIES SKIP_BUILD_RPATH ON)
+  install(TARGETS tensorad_torch LIBRARY DESTINATION .)
+endif()

@@ -1,0 +1,66 @@
+// What a front end hands to a kernel: views of its operands, and the means to run.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace tensorad {
+
+inline constexpr int kMaxOperands = 8;
+inline constexpr int kMaxAxes = 4;
+inline constexpr int kMaxOptions = 4;
+inline constexpr int kMaxOrder = 2;
+
+enum class Precision : uint8_t { kFloat32, kFloat64 };
+
+// kValue computes f(x). With directions u (and v), kTangent computes f'(x)u (or f''(x)[u, v]).
+// With a cotangent g (and a direction v), kBackward computes g.f'(x) (or g.f''(x)[v, .]).
+enum class Mode : uint8_t { kValue, kTangent, kBackward };
+
+// An operand as [batch, elements]. Strides count elements, and are 0 where it is broadcast.
+// Without `data` every element is the constant: zero for an absent operand, or a host scalar.
+struct View {
+  void* data = nullptr;
+  int64_t batch_stride = 0;
+  int64_t stride = 0;
+  double real_constant = 0;
+  int64_t index_constant = 0;
+  bool present = false;
+};
+using Views = std::array<View, kMaxOperands>;
+
+// Kernels never allocate, start threads or synchronise: the front end lends them these.
+struct Context {
+  using Task = void (*)(const void* closure, int64_t index);
+
+  void* stream = nullptr;
+  void* owner = nullptr;
+  // Memory on the call's device that lasts until the launched work has finished.
+  void* (*workspace)(void* owner, size_t bytes) = nullptr;
+  void (*parallel_for)(int64_t tasks, Task task, const void* closure) = nullptr;
+
+  template <class T>
+  [[nodiscard]] T* allocate(int64_t count) const {
+    return static_cast<T*>(workspace(owner, static_cast<size_t>(count) * sizeof(T)));
+  }
+};
+
+struct Call {
+  Context context;
+  Mode mode = Mode::kValue;
+  int order = 0;  // of the derivative that is computed
+  Precision precision = Precision::kFloat64;
+  int64_t batch = 1;
+  std::array<int64_t, kMaxAxes> extent{};
+  std::array<int64_t, kMaxOptions> options{};
+  int64_t wanted = 0;  // bit i: the derivative by input i is needed
+
+  Views inputs;
+  Views saved;                              // by output position
+  Views cotangents;                         // by output position
+  std::array<Views, kMaxOrder> directions;  // by input position
+  Views results;                            // contiguous; by input position in kBackward
+};
+
+}  // namespace tensorad

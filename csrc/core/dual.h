@@ -1,0 +1,138 @@
+// Dual numbers: a value and its derivatives along N directions. Dual<Dual<V>> carries a mixed
+// second derivative.
+#pragma once
+
+#include <concepts>
+
+#include "core/scalar.h"
+
+namespace tensorad::TENSORAD_TARGET {
+
+template <class V, int N = 1>
+struct Dual {
+  V value{};
+  V tangent[N]{};
+
+  Dual() = default;
+  template <std::convertible_to<V> Constant>
+  TENSORAD_INLINE Dual(Constant constant) : value(constant) {}
+
+  // The dual number whose tangent i is `along(i)`.
+  template <class Along>
+  TENSORAD_INLINE static Dual of(V value, Along along) {
+    Dual result(value);
+    TENSORAD_UNROLL
+    for (int i = 0; i < N; ++i) result.tangent[i] = along(i);
+    return result;
+  }
+
+  // The independent variable of one direction.
+  TENSORAD_INLINE static Dual variable(V value, int direction) {
+    return of(value, [&](int i) { return V(i == direction ? 1 : 0); });
+  }
+
+  // f(*this), given f and f' at this value.
+  [[nodiscard]] TENSORAD_INLINE Dual chain(V f, V slope) const {
+    return of(f, [&](int i) { return slope * tangent[i]; });
+  }
+
+  friend TENSORAD_INLINE Dual operator+(const Dual& a, const Dual& b) {
+    return of(a.value + b.value, [&](int i) { return a.tangent[i] + b.tangent[i]; });
+  }
+  friend TENSORAD_INLINE Dual operator-(const Dual& a, const Dual& b) {
+    return of(a.value - b.value, [&](int i) { return a.tangent[i] - b.tangent[i]; });
+  }
+  friend TENSORAD_INLINE Dual operator*(const Dual& a, const Dual& b) {
+    return of(a.value * b.value,
+              [&](int i) { return (a.tangent[i] * b.value) + (a.value * b.tangent[i]); });
+  }
+  friend TENSORAD_INLINE Dual operator/(const Dual& a, const Dual& b) {
+    const V inverse = V(1) / b.value;
+    const V ratio = a.value * inverse;
+    return of(ratio, [&](int i) { return (a.tangent[i] - (ratio * b.tangent[i])) * inverse; });
+  }
+  friend TENSORAD_INLINE Dual operator-(const Dual& a) {
+    return of(-a.value, [&](int i) { return -a.tangent[i]; });
+  }
+  TENSORAD_INLINE Dual& operator+=(const Dual& other) { return *this = *this + other; }
+  TENSORAD_INLINE Dual& operator-=(const Dual& other) { return *this = *this - other; }
+  TENSORAD_INLINE Dual& operator*=(const Dual& other) { return *this = *this * other; }
+};
+
+template <class V, int N>
+struct ElementOf<Dual<V, N>> : ElementOf<V> {};
+
+// How many derivatives deep a number type is.
+template <class V>
+inline constexpr int kDepth = 0;
+template <class V, int N>
+inline constexpr int kDepth<Dual<V, N>> = 1 + kDepth<V>;
+
+// The value without its derivatives. Comparisons are made on this.
+template <class X>
+TENSORAD_INLINE auto primal(const X& x) {
+  if constexpr (kDepth<X> == 0) {
+    return x;
+  } else {
+    return primal(x.value);
+  }
+}
+
+// The highest derivative that a number carries, which is what a kernel stores.
+template <class X>
+TENSORAD_INLINE auto highest(const X& x) {
+  if constexpr (kDepth<X> == 0) {
+    return x;
+  } else {
+    return highest(x.tangent[0]);
+  }
+}
+
+// Whether the value, or any of its derivatives, is other than zero. NaN is.
+template <class X>
+TENSORAD_INLINE auto nonzero(const X& x) {
+  if constexpr (kDepth<X> == 0) {
+    return x != X();
+  } else {
+    return nonzero(x.value) || nonzero(x.tangent[0]);
+  }
+}
+
+template <class Condition, class V, int N>
+TENSORAD_INLINE Dual<V, N> select(Condition mask, const Dual<V, N>& yes, const Dual<V, N>& no) {
+  return Dual<V, N>::of(select(mask, yes.value, no.value),
+                        [&](int i) { return select(mask, yes.tangent[i], no.tangent[i]); });
+}
+
+template <class V>
+TENSORAD_INLINE auto lane(const Dual<V>& x, int index) {
+  return Dual<decltype(lane(x.value, index))>::of(lane(x.value, index),
+                                                  [&](int i) { return lane(x.tangent[i], index); });
+}
+
+template <class V, class S>
+TENSORAD_INLINE void set_lane(Dual<V>& x, int index, const Dual<S>& value) {
+  set_lane(x.value, index, value.value);
+  set_lane(x.tangent[0], index, value.tangent[0]);
+}
+
+template <class V, int N>
+TENSORAD_INLINE Dual<V, N> exp(const Dual<V, N>& x) {
+  const V value = exp(x.value);
+  return x.chain(value, value);
+}
+
+template <class V, int N>
+TENSORAD_INLINE Dual<V, N> log1p(const Dual<V, N>& x) {
+  return x.chain(log1p(x.value), V(1) / (x.value + V(1)));
+}
+
+// The infinite slope at zero spoils only the directions that move x.
+template <Plain V, int N>
+TENSORAD_INLINE Dual<V, N> sqrt(const Dual<V, N>& x) {
+  const V root = sqrt(x.value);
+  return Dual<V, N>::of(root,
+                        [&](int i) { return x.tangent[i] == 0 ? 0 : x.tangent[i] / (2 * root); });
+}
+
+}  // namespace tensorad::TENSORAD_TARGET

@@ -1,0 +1,71 @@
+// The drivers that run shared kernel code, and the choice of its number type.
+//
+// A kernel is a trivially copyable struct, and Work says how many rows and items it has. Its
+// operator() gets `count` items from `first` on, at most kStep of them.
+//
+//   for_each<kStep>     kernel(row, first, count)
+//   sum_fixed<kStep>    kernel(row, first, count, sums) adds to Kernel::kSums wide lanes;
+//                       kernel.finish(row, totals) gets their float64 totals over the row
+//   sum_binned<kStep>   kernel(row, first, count, bins) calls bins.add(bin, term);
+//                       kernel.finish(row, bin, total) gets each total
+//   for_each_team       kernel(task, scratch) runs on a whole team, with memory of its own
+//
+// Sums are taken in an order that depends on the sizes alone, so a run repeats bit for bit.
+#pragma once
+
+#include "core/access.h"
+#include "core/call.h"
+
+namespace tensorad::TENSORAD_TARGET {
+
+struct Work {
+  int64_t rows;
+  int64_t items;  // in each row
+  int64_t cost;   // of an item, in rough units of one exponential
+};
+
+// Items rounded up to whole warps, for kernels whose teams must stay together.
+inline int64_t whole_warps(int64_t items) { return divide_up(items, kWarpSize) * kWarpSize; }
+
+}  // namespace tensorad::TENSORAD_TARGET
+
+#ifdef __CUDACC__
+#include "core/launch_cuda.cuh"
+#else
+#include "core/launch_cpu.h"
+#endif
+
+namespace tensorad::TENSORAD_TARGET {
+
+template <class S>
+struct Number {
+  using type = S;
+};
+
+template <class Run>
+void with_precision(const Call& call, Run run) {
+  if (call.precision == Precision::kFloat32) {
+    run(Number<float>{});
+  } else {
+    run(Number<double>{});
+  }
+}
+
+// Runs Value<S>::launch or Backward<S>::launch on the number type S that the call needs. Tangents
+// are the value kernel on dual numbers, and second derivatives the backward kernel on them.
+template <template <class> class Value, template <class> class Backward>
+void dispatch(const Call& call) {
+  if (call.mode == Mode::kValue) {
+    with_precision(call, [&]<class S>(Number<S>) { Value<S>::launch(call); });
+  } else if (call.mode == Mode::kBackward && call.order == 1) {
+    with_precision(call, [&]<class S>(Number<S>) { Backward<S>::launch(call); });
+  } else if constexpr (kHasDualKernels) {
+    if (call.mode == Mode::kTangent) {
+      Value<Dual<Dual<double>>>::launch(call);
+    } else {
+      Backward<Dual<double>>::launch(call);
+    }
+  }
+}
+
+}  // namespace tensorad::TENSORAD_TARGET

@@ -1,0 +1,153 @@
+// Elementary functions on SIMD registers: a range reduction, then a Taylor series that is long
+// enough to reach the last bit. Infinities and NaN behave as in <cmath>.
+#pragma once
+
+#include <array>
+#include <limits>
+
+#include "core/pack.h"
+
+namespace tensorad::TENSORAD_TARGET {
+namespace series {
+
+template <class T>
+inline constexpr bool kSingle = sizeof(T) == 4;
+template <class T>
+inline constexpr int kMantissaBits = std::numeric_limits<T>::digits - 1;
+template <class T>
+inline constexpr int kExponentBias = std::numeric_limits<T>::max_exponent - 1;
+// Adding this rounds a small number to an integer, and leaves that integer in the low bits.
+template <class T>
+inline constexpr T kRounder = static_cast<T>(int64_t{3} << (kMantissaBits<T> - 1));
+// ln 2 in two parts, the first so short that its product with an exponent is exact.
+inline constexpr double kLn2High = 355.0 / 512;
+inline constexpr double kLn2Low = -2.12194440054690582768e-4;
+
+// sign^k / (first + step k)!, for k from 0.
+template <class T, int kTerms>
+constexpr std::array<T, kTerms> inverse_factorials(int first, int step, int sign) {
+  std::array<T, kTerms> terms{};
+  double term = 1;
+  for (int k = 0, n = 1; k < kTerms; ++k, term *= sign) {
+    for (; n <= first + (step * k); ++n) term /= n;
+    terms[k] = static_cast<T>(term);
+  }
+  return terms;
+}
+
+template <class T, int kTerms>
+constexpr std::array<T, kTerms> inverse_odd_numbers_from_three() {
+  std::array<T, kTerms> terms{};
+  for (int k = 0; k < kTerms; ++k) terms[k] = static_cast<T>(1.0 / ((2 * k) + 3));
+  return terms;
+}
+
+template <class T, int W, size_t kTerms>
+Pack<T, W> horner(Pack<T, W> x, const std::array<T, kTerms>& terms) {
+  Pack<T, W> sum = terms[kTerms - 1];
+  TENSORAD_UNROLL
+  for (int k = static_cast<int>(kTerms) - 2; k >= 0; --k) sum = (sum * x) + terms[k];
+  return sum;
+}
+
+// exp(r) 2^n, for |r| <= ln(2) / 2 and `rounded` = kRounder + n. The power is applied in two
+// halves, so that overflow and gradual underflow come from the multiplication.
+template <class T, int W>
+Pack<T, W> scaled_exp(Pack<T, W> r, Pack<T, W> rounded) {
+  static constexpr auto kTerms = inverse_factorials<T, kSingle<T> ? 8 : 14>(0, 1, 1);
+  using Bits = std::make_unsigned_t<SameSizeInt<T>>;
+  const Pack<Bits, W> biased_sum = reinterpret<Bits>(rounded) + (2 * kExponentBias<T>);
+  const Pack<Bits, W> half = biased_sum >> 1;
+  return horner(r, kTerms) * reinterpret<T>(half << kMantissaBits<T>) *
+         reinterpret<T>((biased_sum - half) << kMantissaBits<T>);
+}
+
+template <class T, int W>
+Pack<T, W> clamped(Pack<T, W> x, T bound) {
+  x = select(x > bound, bound, x);
+  return select(x < -bound, -bound, x);
+}
+
+}  // namespace series
+
+template <class T, int W>
+Pack<T, W> abs(Pack<T, W> x) {
+  using Bits = SameSizeInt<T>;
+  return reinterpret<T>(reinterpret<Bits>(x) & std::numeric_limits<Bits>::max());
+}
+
+template <class T, int W>
+Pack<T, W> sqrt(Pack<T, W> x) {
+  Pack<T, W> root;
+  TENSORAD_UNROLL
+  for (int i = 0; i < W; ++i) root.v[i] = std::sqrt(x.v[i]);
+  return root;
+}
+
+template <class T, int W>
+Pack<T, W> exp(Pack<T, W> x) {
+  x = series::clamped(x, T(series::kSingle<T> ? 105 : 746));
+  const Pack<T, W> rounded = (x * T(kLog2E)) + series::kRounder<T>;
+  const Pack<T, W> n = rounded - series::kRounder<T>;
+  return series::scaled_exp((x - (n * T(series::kLn2High))) - (n * T(series::kLn2Low)), rounded);
+}
+
+template <class T, int W>
+Pack<T, W> exp2(Pack<T, W> x) {
+  x = series::clamped(x, T(series::kSingle<T> ? 151 : 1076));
+  const Pack<T, W> rounded = x + series::kRounder<T>;
+  return series::scaled_exp((x - (rounded - series::kRounder<T>)) * T(kLn2), rounded);
+}
+
+// log(x 2^-shift) for a positive, normal x. With x = m 2^e and m in [sqrt(1/2), sqrt(2)),
+// log m = 2 atanh(s), where s = (m - 1) / (m + 1).
+template <class T, int W>
+Pack<T, W> log_of_normal(Pack<T, W> x, Pack<T, W> shift) {
+  static constexpr auto kTerms =
+      series::inverse_odd_numbers_from_three<T, series::kSingle<T> ? 4 : 10>();
+  using Bits = std::make_unsigned_t<SameSizeInt<T>>;
+  constexpr int kMantissa = series::kMantissaBits<T>;
+  constexpr auto kLowest = __builtin_bit_cast(Bits, T(0.70710678118654752));
+  const Pack<Bits, W> bits = reinterpret<Bits>(x) + (__builtin_bit_cast(Bits, T(1)) - kLowest);
+  const Pack<T, W> e =
+      reinterpret<T>((bits >> kMantissa) | __builtin_bit_cast(Bits, series::kRounder<T>)) -
+      (series::kRounder<T> + series::kExponentBias<T>)-shift;
+  const Pack<T, W> f = reinterpret<T>((bits & ((Bits{1} << kMantissa) - 1)) + kLowest) - 1;
+  const Pack<T, W> s = f / (f + 2);
+  // 2s = f - sf, which leaves the exact f as the leading term.
+  const Pack<T, W> rest = s * ((2 * s * s * series::horner(s * s, kTerms)) - f);
+  return (e * T(series::kLn2High)) + (f + (rest + (e * T(series::kLn2Low))));
+}
+
+template <class T, int W>
+Pack<T, W> log(Pack<T, W> x) {
+  using P = Pack<T, W>;
+  constexpr int kLift = series::kMantissaBits<T>;
+  const auto subnormal = x < std::numeric_limits<T>::min();
+  const P finite = log_of_normal(select(subnormal, x * static_cast<T>(int64_t{1} << kLift), x),
+                                 select(subnormal, P(T(kLift)), P()));
+  return select(x > T(0), select(x < kInfinity<T>, finite, x),
+                select(x == T(0), P(-kInfinity<T>), P(kNaN<T>)));
+}
+
+// The second term gives back what rounding 1 + x lost.
+template <class T, int W>
+Pack<T, W> log1p(Pack<T, W> x) {
+  const Pack<T, W> sum = x + 1;
+  return log(sum) + select(sum > T(0) && sum < kInfinity<T>, (x - (sum - 1)) / sum, Pack<T, W>());
+}
+
+// The sine and cosine of pi x, for |x| <= 1. Each is a sine over [-pi/2, pi/2].
+template <class T, int W>
+void sincospi(Pack<T, W> x, Pack<T, W>* sine, Pack<T, W>* cosine) {
+  static constexpr auto kTerms =
+      series::inverse_factorials<T, series::kSingle<T> ? 7 : 11>(1, 2, -1);
+  const auto sinpi = [](Pack<T, W> half_turns) {
+    const Pack<T, W> angle = half_turns * T(kPi);
+    return angle * series::horner(angle * angle, kTerms);
+  };
+  *sine = sinpi(select(x > T(0.5), 1 - x, select(x < T(-0.5), -1 - x, x)));
+  *cosine = sinpi(T(0.5) - abs(x));
+}
+
+}  // namespace tensorad::TENSORAD_TARGET

@@ -1,0 +1,87 @@
+// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): 128 random bits from a counter and a key.
+#pragma once
+
+#include <cstdint>
+
+#include "core/lanes.h"
+
+namespace tensorad::TENSORAD_TARGET {
+
+// Words<T> holds a 32-bit word for each lane of Lanes<T>, zero-extended where T is 64 bits wide.
+#ifdef __CUDACC__
+template <class T>
+using Word = uint32_t;
+template <class T>
+using Words = uint32_t;
+
+TENSORAD_INLINE void multiply_wide(uint32_t a, uint32_t b, uint32_t& high, uint32_t& low) {
+  const uint64_t product = uint64_t{a} * b;
+  high = static_cast<uint32_t>(product >> 32);
+  low = static_cast<uint32_t>(product);
+}
+#else
+template <class T>
+using Word = std::make_unsigned_t<SameSizeInt<T>>;
+template <class T>
+using Words = Lanes<Word<T>>;
+
+inline constexpr uint64_t kLowWord = 0xffffffffU;
+
+// The 64-bit product of each lane's low word with b.
+inline Lanes<uint64_t> multiply_low_words(Lanes<uint64_t> a, uint32_t b) {
+  using Product = decltype(a.v);
+#ifdef __AVX512F__
+  return __builtin_bit_cast(Product, _mm512_maskz_mul_epu32(0xff, __builtin_bit_cast(__m512i, a.v),
+                                                            _mm512_set1_epi64(b)));
+#elif defined(__AVX2__)
+  return __builtin_bit_cast(
+      Product, _mm256_mul_epu32(__builtin_bit_cast(__m256i, a.v), _mm256_set1_epi64x(b)));
+#elif defined(__SSE2__)
+  return __builtin_bit_cast(Product,
+                            _mm_mul_epu32(__builtin_bit_cast(__m128i, a.v), _mm_set1_epi64x(b)));
+#else
+  return Product((a.v & kLowWord) * b);
+#endif
+}
+
+inline void multiply_wide(Words<double> a, uint32_t b, Words<double>& high, Words<double>& low) {
+  const Lanes<uint64_t> product = multiply_low_words(a, b);
+  high = product >> 32;
+  low = product & kLowWord;
+}
+
+// Even and odd lanes are multiplied apart, and their halves interleaved again.
+inline void multiply_wide(Words<float> a, uint32_t b, Words<float>& high, Words<float>& low) {
+  const auto pairs = __builtin_bit_cast(Lanes<uint64_t>, a);
+  const Lanes<uint64_t> even = multiply_low_words(pairs, b);
+  const Lanes<uint64_t> odd = multiply_low_words(pairs >> 32, b);
+  high = __builtin_bit_cast(Words<float>, (even >> 32) | (odd & ~kLowWord));
+  low = __builtin_bit_cast(Words<float>, (even & kLowWord) | (odd << 32));
+}
+#endif
+
+template <class W>
+struct PhiloxBlock {
+  W word[4];
+};
+
+template <class W>
+TENSORAD_INLINE PhiloxBlock<W> philox(PhiloxBlock<W> counter, uint64_t key) {
+  auto key0 = static_cast<uint32_t>(key);
+  auto key1 = static_cast<uint32_t>(key >> 32);
+  TENSORAD_UNROLL
+  for (int round = 0; round < 10; ++round) {
+    W high0;
+    W low0;
+    W high1;
+    W low1;
+    multiply_wide(counter.word[0], 0xD2511F53U, high0, low0);
+    multiply_wide(counter.word[2], 0xCD9E8D57U, high1, low1);
+    counter = {{high1 ^ counter.word[1] ^ key0, low1, high0 ^ counter.word[3] ^ key1, low0}};
+    key0 += 0x9E3779B9U;
+    key1 += 0xBB67AE85U;
+  }
+  return counter;
+}
+
+}  // namespace tensorad::TENSORAD_TARGET

@@ -1,0 +1,78 @@
+// The vocabulary of the shared maths on plain numbers. pack.h repeats it for SIMD registers and
+// dual.h for dual numbers, so that a formula is written once for all three.
+#pragma once
+
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <limits>
+
+#include "core/target.h"
+
+namespace tensorad::TENSORAD_TARGET {
+
+template <class T>
+concept Plain = std::is_arithmetic_v<T>;
+
+template <class T>
+inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+template <class T>
+inline constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
+template <class T>
+inline constexpr T kEpsilon = std::numeric_limits<T>::epsilon();
+inline constexpr double kLn2 = 0.693147180559945309417;
+inline constexpr double kLog2E = 1.442695040888963407360;
+inline constexpr double kPi = 3.141592653589793238463;
+
+using std::abs;
+using std::exp;
+using std::exp2;
+using std::log;
+using std::log1p;
+using std::sqrt;
+
+TENSORAD_INLINE bool any(bool mask) { return mask; }
+
+template <Plain T>
+TENSORAD_INLINE T select(bool mask, T yes, T no) {
+  return mask ? yes : no;
+}
+
+template <Plain T>
+TENSORAD_INLINE T lane(T x, int /*index*/) {
+  return x;
+}
+
+template <Plain T>
+TENSORAD_INLINE void set_lane(T& x, int /*index*/, T value) {
+  x = value;
+}
+
+template <class To, Plain T>
+TENSORAD_INLINE To convert(T x) {
+  return static_cast<To>(x);
+}
+
+template <class T>
+TENSORAD_HOST_INLINE constexpr T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+TENSORAD_HOST_INLINE constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+
+TENSORAD_HOST_INLINE constexpr int64_t divide_up(int64_t count, int64_t step) {
+  return (count + step - 1) / step;
+}
+
+// The element type of a number or a register.
+template <class V>
+struct ElementOf {
+  using type = V;
+};
+template <class V>
+using Element = typename ElementOf<V>::type;
+
+}  // namespace tensorad::TENSORAD_TARGET

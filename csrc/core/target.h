@@ -1,0 +1,20 @@
+// Each kernel source is compiled once per target: portable, avx2, avx512 and cuda.
+// Its code lives in a namespace named after the target, so that the linker can never pick an
+// AVX-512 copy of an inline function for the portable build.
+#pragma once
+
+#ifndef TENSORAD_TARGET
+#define TENSORAD_TARGET portable
+#endif
+
+// TENSORAD_INLINE marks maths that every target shares. TENSORAD_HOST_INLINE also runs on the host
+// side of a CUDA launch.
+#ifdef __CUDACC__
+#define TENSORAD_INLINE __device__ __forceinline__
+#define TENSORAD_HOST_INLINE __host__ __device__ __forceinline__
+#define TENSORAD_UNROLL _Pragma("unroll")
+#else
+#define TENSORAD_INLINE inline
+#define TENSORAD_HOST_INLINE inline
+#define TENSORAD_UNROLL _Pragma("GCC unroll 16")
+#endif

@@ -1,0 +1,119 @@
+// Reading a book in the sliced layout of operands.h. A lane owns one bond, so a warp, or a few
+// SIMD registers, own a slice and read each of its rows as one contiguous run.
+#pragma once
+
+#include "core/launch.h"
+#include "kernels/bonds/operands.h"
+
+namespace tensorad::TENSORAD_TARGET {
+
+static_assert(book::kSliceWidth == kWarpSize);
+
+// The bonds that one step of a kernel owns.
+template <class S>
+struct Bonds {
+  using N = Lanes<S>;
+
+  Source<S> times;
+  Source<S> amounts;
+  int64_t begin;  // the first lane's first flow
+  int64_t end;
+  int64_t index[kWidth<S>];  // in the caller's order; -1 in a lane without a bond
+  bool valid;                // false if the slice's offsets fall or overrun
+
+  [[nodiscard]] TENSORAD_INLINE Conditions<S> present() const {
+    return from_lanes<Element<S>>([&](int i) { return index[i] >= 0; }) != Values<S>();
+  }
+
+  // Reads a per-bond operand.
+  template <class X>
+  [[nodiscard]] TENSORAD_INLINE auto gather(const Source<X>& source) const {
+    using Scalar = std::conditional_t<kDepth<X> == 0, Element<S>, X>;
+    return from_lanes<Scalar>([&](int i) { return index[i] >= 0 ? source[index[i]] : X(); });
+  }
+
+  // Writes a per-bond result, if it was asked for.
+  template <class T, class X>
+  TENSORAD_INLINE void scatter(const Sink<T>& sink, int64_t row, const X& x) const {
+    if (!sink) return;
+    for (int i = 0; i < kWidth<S>; ++i) {
+      if (index[i] >= 0) sink.row(row).set(index[i], lane(x, i));
+    }
+  }
+
+  [[nodiscard]] TENSORAD_INLINE N last_time() const {
+    return begin < end ? times.load_dense(end - book::kSliceWidth) : N();
+  }
+
+  // Calls visit(position, time, amount) for each row. The next row is loaded before this one is
+  // used, so that its latency hides behind the arithmetic.
+  template <class Visit>
+  TENSORAD_INLINE void for_each_flow(Visit visit) const {
+    if (begin >= end) return;
+    N next_time = times.load_dense(begin);
+    N next_amount = amounts.load_dense(begin);
+    for (int64_t position = begin; position < end; position += book::kSliceWidth) {
+      const N time = next_time;
+      const N amount = next_amount;
+      const int64_t ahead = position + book::kSliceWidth;
+      if (ahead < end) {
+        next_time = times.load_dense(ahead);
+        next_amount = amounts.load_dense(ahead);
+      }
+      visit(position, time, amount);
+    }
+  }
+};
+
+template <class S>
+struct Book {
+  Source<S> times;
+  Source<S> amounts;
+  Source<int64_t> slices;
+  Source<int64_t> order;
+  int64_t rows;
+  int64_t size;
+
+  explicit Book(const Call& call)
+      : times(input_source<S>(call, book::kTimes)),
+        amounts(input_source<S>(call, book::kAmounts)),
+        slices(Source<int64_t>::of(call.inputs[book::kSlices])),
+        order(Source<int64_t>::of(call.inputs[book::kOrder])),
+        rows(call.extent[book::kFlowAxis] / book::kSliceWidth),
+        size(call.extent[book::kBondAxis]) {}
+
+  [[nodiscard]] Work work(const Call& call) const {
+    const int64_t lanes = whole_warps(size);
+    return {call.batch, lanes, 8 + (4 * rows * book::kSliceWidth / larger<int64_t>(lanes, 1))};
+  }
+
+  // The bonds from lane `first` on. Bad indices, which only the GPU meets here, are never followed.
+  [[nodiscard]] TENSORAD_INLINE Bonds<S> bonds(int64_t row, int64_t first) const {
+    const int64_t slice = first / book::kSliceWidth;
+    const int64_t column = first % book::kSliceWidth;
+    const int64_t first_row = slices.row(row)[slice];
+    const int64_t end_row = slices.row(row)[slice + 1];
+    const bool valid = first_row >= 0 && first_row <= end_row && end_row <= rows;
+    Bonds<S> bonds{times.row(row),
+                   amounts.row(row),
+                   ((valid ? first_row : 0) * book::kSliceWidth) + column,
+                   ((valid ? end_row : 0) * book::kSliceWidth) + column,
+                   {},
+                   valid};
+    for (int i = 0; i < kWidth<S>; ++i) {
+      const int64_t index = first + i < size ? order.row(row)[first + i] : -1;
+      bonds.index[i] = index < size ? index : -1;
+    }
+    return bonds;
+  }
+};
+
+// A result that is written through the book's indices.
+template <class T>
+Sink<T> scattered_result(const Call& call, int position) {
+  const auto sink = Sink<T>::of(call.results[position]);
+  poison(call.context, sink, call.batch);
+  return sink;
+}
+
+}  // namespace tensorad::TENSORAD_TARGET

@@ -1,0 +1,103 @@
+"""Checks of values on the host. Each error names the call, the argument, the rule and the value."""
+
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+_Choice = TypeVar("_Choice")
+
+
+class Rule(NamedTuple):
+    """`holds` takes a Python number or a NumPy array, and must be false for NaN."""
+
+    wording: str
+    holds: Callable[[Any], Any]
+    hint: Callable[[float], str] = lambda _: ""
+
+
+def _percent_hint(value: float) -> str:
+    if not math.isfinite(value):
+        return ""
+    return f"; if that is {value:g} percent, pass {value / 100:g}"
+
+
+FINITE = Rule("finite", lambda x: abs(x) < math.inf)
+NON_NEGATIVE = Rule("finite and not negative", lambda x: (x >= 0) & (x < math.inf))
+POSITIVE = Rule("finite and positive", lambda x: (x > 0) & (x < math.inf))
+DECIMAL_RATE = Rule("a decimal from -1 to 1", lambda x: abs(x) <= 1, _percent_hint)
+
+
+def host_array(label: str, name: str, value: object) -> NDArray[Any]:
+    """Real numbers as a NumPy array. A tensor is copied from its device, which synchronises."""
+    if isinstance(value, Tensor):
+        return value.detach().cpu().double().numpy()
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise TypeError(
+            f"{label}: {name} must be a number, a tensor or an array of numbers ({error})"
+        ) from None
+    if array.dtype.kind not in "iuf":
+        raise TypeError(
+            f"{label}: {name} must be a number, a tensor or an array of numbers, "
+            f"but is {type(value).__name__} {value!r:.60}"
+        )
+    return array
+
+
+def element(name: str, index: tuple[int, ...]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def first_true(mask: NDArray[np.bool_]) -> tuple[int, ...]:
+    return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
+
+
+def check_values(label: str, name: str, value: object, rule: Rule) -> None:
+    """Raises for the first element that breaks the rule. Tensors are read too."""
+    if type(value) in (float, int) and rule.holds(value):
+        return
+    array = host_array(label, name, value)
+    broken = ~np.asarray(rule.holds(array))
+    if broken.any():
+        index = first_true(broken)
+        found = float(array[index])
+        raise ValueError(
+            f"{label}: {element(name, index)} must be {rule.wording}, "
+            f"but is {found:g}{rule.hint(found)}"
+        )
+
+
+def check_unless_tensor(label: str, name: str, value: object, rule: Rule) -> None:
+    """Reading a tensor would stall the GPU, so the kernels give NaN for its bad values instead."""
+    if not isinstance(value, Tensor):
+        check_values(label, name, value, rule)
+
+
+def check_count(label: str, name: str, value: Any, low: int = 1, high: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
+        raise TypeError(f"{label}: {name} must be an integer, but is {value!r}")
+    count = int(value)
+    if count < low or (high is not None and count > high):
+        allowed = f"at least {low}" if high is None else f"from {low} to {high}"
+        raise ValueError(f"{label}: {name} must be {allowed}, but is {count}")
+    return count
+
+
+def choose(label: str, name: str, value: object, choices: Mapping[str, _Choice]) -> _Choice:
+    if not isinstance(value, str) or value not in choices:
+        allowed = ", ".join(map(repr, choices))
+        raise ValueError(f"{label}: {name} must be one of {allowed}, but is {value!r}")
+    return choices[value]
+
+
+def refuse_unsupported(label: str, **used: bool) -> None:
+    """Arguments of the interface that this release cannot honour raise; none is ignored."""
+    for name, is_used in used.items():
+        if is_used:
+            raise NotImplementedError(f"{label}: only the default of {name} is supported")

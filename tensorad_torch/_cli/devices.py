@@ -1,0 +1,22 @@
+"""Which device runs, and how to say so."""
+
+import torch
+
+from .. import _library
+
+
+def pick_device(name: str) -> torch.device:
+    obstacle = None
+    if not torch.cuda.is_available():
+        obstacle = "PyTorch sees no GPU"
+    elif not _library.CUDA_ARCHITECTURES:
+        obstacle = "tensorad was built without CUDA; put nvcc on PATH and rebuild"
+    if name == "cuda" and obstacle:
+        raise ValueError(f"--device cuda: {obstacle}")
+    return torch.device("cpu" if name == "cpu" or obstacle else "cuda")
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"cuda ({torch.cuda.get_device_name(device)})"
+    return f"cpu ({_library.SIMD_LEVEL} kernels, {torch.get_num_threads()} threads)"

@@ -1,0 +1,216 @@
+"""Zero curves, and their bootstrap from par yields."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import _checks as checks
+from ._library import ops
+from ._promotion import (
+    DeviceLike,
+    Numeric,
+    check_dtype,
+    common_device,
+    common_dtype,
+    target_of,
+    to_tensor,
+)
+
+_INTERPOLATIONS = {"linear_zero": 0, "log_discount": 1}
+_TENOR = checks.Rule("above 0 and at most 1000 years", lambda x: (x > 0) & (x <= 1000))
+
+
+def _check_knots(label: str, name: str, knots: Numeric, rule: checks.Rule) -> None:
+    checks.check_values(label, name, knots, rule)
+    values = np.atleast_1d(checks.host_array(label, name, knots))
+    falls = np.diff(values) <= 0
+    if falls.any():
+        *row, k = checks.first_true(falls)
+        raise ValueError(
+            f"{label}: {name} must rise, but {checks.element(name, (*row, k + 1))} is "
+            f"{values[(*row, k + 1)]:g} after {values[(*row, k)]:g}"
+        )
+
+
+def _place(
+    label: str, named: dict[str, Numeric], dtype: torch.dtype | None, device: DeviceLike | None
+) -> tuple[Tensor, Tensor, torch.dtype]:
+    """Knots and quotes on one device, and the curve's dtype. Host values stay in float64."""
+    dtype = check_dtype(label, dtype) if dtype else common_dtype(named.values(), torch.float64)
+    home = common_device(named.values()) if device is None else torch.device(device)
+    knots, quotes = (
+        to_tensor(label, name, value, dtype if isinstance(value, Tensor) else torch.float64, home)
+        for name, value in named.items()
+    )
+    knots_name, quotes_name = named
+    if knots.dim() != 1 or knots.shape[0] == 0:
+        raise ValueError(
+            f"{label}: {knots_name} must be 1-D and not empty, but has shape {list(knots.shape)}"
+        )
+    if device is not None:
+        knots, quotes = knots.to(home), quotes.to(home)
+    if quotes.dim() == 0:
+        quotes = quotes.to(knots.device).expand(knots.shape)
+    if quotes.shape[-1] != knots.shape[0]:
+        raise ValueError(
+            f"{label}: {quotes_name} has {quotes.shape[-1]} values on its last axis "
+            f"but there are {knots.shape[0]} {knots_name}"
+        )
+    if knots.device != quotes.device:
+        raise ValueError(
+            f"{label}: {knots_name} is on {knots.device} but {quotes_name} is on {quotes.device}"
+        )
+    return knots, quotes, dtype
+
+
+class Curve:
+    """Continuously compounded zero rates at rising knot times, in years.
+
+    `zero_rates` is `[knots]`, or `[scenarios, knots]`, which puts a leading axis on results.
+    `"linear_zero"` is linear in the rate and flat beyond both ends. `"log_discount"` is linear in
+    log discount from (0, 1), and continues the last forward rate. Without a floating tensor or a
+    `dtype`, the curve is float64.
+    """
+
+    def __init__(
+        self,
+        times: Numeric,
+        zero_rates: Numeric,
+        interpolation: str = "linear_zero",
+        *,
+        dtype: torch.dtype | None = None,
+        device: DeviceLike | None = None,
+    ) -> None:
+        self._method = checks.choose("Curve", "interpolation", interpolation, _INTERPOLATIONS)
+        self._interpolation = interpolation
+        if not isinstance(times, Tensor):
+            _check_knots("Curve", "times", times, self._knot_rule)
+        named = {"times": times, "zero_rates": zero_rates}
+        self._times, self._zero_rates, self._dtype = _place("Curve", named, dtype, device)
+        self._par_yields: Tensor | None = None
+
+    @classmethod
+    def from_par_yields(
+        cls,
+        tenors: Numeric,
+        par_yields: Numeric,
+        frequency: int = 2,
+        interpolation: str = "linear_zero",
+        *,
+        dtype: torch.dtype | None = None,
+        device: DeviceLike | None = None,
+    ) -> Self:
+        """The curve, with a knot at each tenor, on which every par bond is worth par.
+
+        A tenor up to `1 / frequency` is one payment at simple interest. A longer one pays
+        `yield / frequency` each period back from the tenor; a short first period pays in proportion.
+        """
+        label = "Curve.from_par_yields"
+        method = checks.choose(label, "interpolation", interpolation, _INTERPOLATIONS)
+        frequency = checks.check_count(label, "frequency", frequency, high=12)
+        if not isinstance(tenors, Tensor):
+            _check_knots(label, "tenors", tenors, _TENOR)
+        checks.check_unless_tensor(label, "par_yields", par_yields, checks.DECIMAL_RATE)
+        named = {"tenors": tenors, "par_yields": par_yields}
+        knots, quotes, dtype = _place(label, named, dtype, device)
+        rates = ops.bootstrap_par_yields(knots.to(dtype), quotes.to(dtype), method, frequency)
+        curve = cls(knots, rates, interpolation, dtype=dtype)
+        curve._times, curve._par_yields = knots, quotes
+        if not isinstance(tenors, Tensor) and not isinstance(par_yields, Tensor):
+            curve._validate()
+        return curve
+
+    @property
+    def times(self) -> Tensor:
+        return self._times.to(self._dtype)
+
+    @property
+    def zero_rates(self) -> Tensor:
+        return self._zero_rates.to(self._dtype)
+
+    @property
+    def interpolation(self) -> str:
+        return self._interpolation
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._dtype
+
+    @property
+    def device(self) -> torch.device:
+        return self._zero_rates.device
+
+    def zero_rate(self, t: Numeric) -> Tensor:
+        """The continuously compounded rate to `t`, with shape `[*scenarios, *t.shape]`."""
+        (times,) = self._promote("Curve.zero_rate", t=t)
+        return self._interpolate(times)
+
+    def discount(self, t: Numeric) -> Tensor:
+        (times,) = self._promote("Curve.discount", t=t)
+        return torch.exp(-self._interpolate(times) * times)
+
+    def forward_rate(self, t1: Numeric, t2: Numeric) -> Tensor:
+        """The continuously compounded rate from `t1` to `t2`, which must differ."""
+        label = "Curve.forward_rate"
+        start, end = torch.broadcast_tensors(*self._promote(label, t1=t1, t2=t2))
+        if not isinstance(t1, Tensor) and not isinstance(t2, Tensor):
+            length = t2 - t1 if isinstance(t1, float | int) else np.subtract(t2, t1)  # type: ignore[operator]
+            checks.check_values(label, "t2 - t1", length, _NOT_ZERO)
+        return (self._interpolate(end) * end - self._interpolate(start) * start) / (end - start)
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """The curve with another dtype or device. Takes the arguments of `Tensor.to`."""
+        moved = copy.copy(self)
+        moved._dtype, device = target_of("Curve.to", self._dtype, self.device, *args, **kwargs)
+        moved._times, moved._zero_rates = self._times.to(device), self._zero_rates.to(device)
+        return moved
+
+    def __repr__(self) -> str:
+        return (
+            f"Curve(zero_rates of shape {list(self._zero_rates.shape)}, {self._interpolation!r}, "
+            f"{self._dtype}, {self.device})"
+        )
+
+    @property
+    def _knot_rule(self) -> checks.Rule:
+        return checks.POSITIVE if self._interpolation == "log_discount" else checks.NON_NEGATIVE
+
+    def _operands(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        if self._times.dtype is dtype and self._zero_rates.dtype is dtype:
+            return self._times, self._zero_rates
+        return self._times.to(dtype), self._zero_rates.to(dtype)
+
+    def _promote(self, label: str, **named: Numeric) -> list[Tensor]:
+        dtype = common_dtype((self.zero_rates, *named.values()))
+        tensors = []
+        for name, value in named.items():
+            tensor = to_tensor(label, name, value, dtype, self.device)
+            if isinstance(value, float | int):  # filled on the device: a copy would synchronise
+                tensor = torch.full((), value, dtype=dtype, device=self.device)
+            tensors.append(tensor.to(self.device) if tensor.dim() == 0 else tensor)
+        return tensors
+
+    def _interpolate(self, times: Tensor) -> Tensor:
+        rates: Tensor = ops.curve_zero_rate(
+            *self._operands(times.dtype), times.reshape(-1), self._method
+        )
+        return rates.reshape(self._zero_rates.shape[:-1] + times.shape)
+
+    def _validate(self) -> None:
+        if self._par_yields is None:
+            _check_knots("Curve", "times", self._times, self._knot_rule)
+            checks.check_values("Curve", "zero_rates", self._zero_rates, checks.FINITE)
+            return
+        label = "Curve.from_par_yields"
+        _check_knots(label, "tenors", self._times, _TENOR)
+        checks.check_values(label, "par_yields", self._par_yields, checks.DECIMAL_RATE)
+        unsolved = self._zero_rates.isnan().any(-1).cpu().numpy()
+        if unsolved.any():
+            quotes = checks.element("par_yields", checks.first_true(unsolved))
+            raise ValueError(f"{label}: no curve with positive discount factors fits {quotes}")
+
+
+_NOT_ZERO = checks.Rule("other than 0", lambda x: x != 0)

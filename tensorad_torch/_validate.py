@@ -1,0 +1,20 @@
+"""Names the cause of a NaN that came from a bad value inside a tensor."""
+
+from typing import Protocol
+
+
+class _Validatable(Protocol):
+    def _validate(self) -> None: ...
+
+
+def validate(subject: _Validatable) -> None:
+    """Raises ValueError for the first bad value in a curve, book, model or payoff.
+
+    Pricing never reads a tensor's values on the host, so a bad one gives NaN. This call reads them,
+    and so synchronises with the GPU.
+    """
+    if not hasattr(subject, "_validate"):
+        raise TypeError(
+            f"validate: expected a curve, book, model or payoff, but got {type(subject).__name__}"
+        )
+    subject._validate()

@@ -1,0 +1,66 @@
+"""The sliced layout in which the kernels read a book's ragged flows.
+
+Bonds of similar length share a slice of 32 lanes, and each row of a slice holds one flow of each.
+So a GPU thread or a SIMD lane owns a bond, and every load is contiguous.
+"""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+SLICE_WIDTH = 32
+# Bonds are sorted within windows this long: little padding, and results are scattered only locally.
+_SORT_WINDOW = 8192
+
+
+class Layout(NamedTuple):
+    slices: Tensor  # [slices + 1]: the row at which each slice starts
+    order: Tensor  # [bonds]: the bond in each lane
+    starts: Tensor  # [bonds]: the slot of each bond's first flow
+    counts: Tensor  # [bonds]
+
+    def to(self, device: torch.device) -> Self:
+        return self._make(tensor.to(device) for tensor in self)
+
+
+class Packing(NamedTuple):
+    """Takes flat per-flow values to their slots. Padding repeats a bond's last flow."""
+
+    source: Tensor  # [slots]
+    is_flow: Tensor  # [slots]: false in padding
+    owner: Tensor  # [slots]: the bond; the number of bonds where there is no flow to repeat
+
+    def to(self, device: torch.device) -> Self:
+        return self._make(tensor.to(device) for tensor in self)
+
+    def times(self, flat: Tensor, bonds: int) -> Tensor:
+        return flat.index_select(0, self.source).where(self.owner < bonds, 0)
+
+    def amounts(self, flat: Tensor) -> Tensor:
+        return flat.index_select(0, self.source).where(self.is_flow, 0)
+
+
+def plan(starts: Tensor, counts: Tensor, stride: int = 1) -> tuple[Layout, Packing]:
+    """The layout for bonds whose flow j is at `starts + j * stride` of a flat array."""
+    bonds, device = counts.shape[0], counts.device
+    lanes = torch.arange(bonds, device=device)
+    order = torch.argsort((lanes // _SORT_WINDOW << 40) - counts, stable=True)
+
+    def by_lane(values: Tensor, empty: int) -> Tensor:
+        return pad(values, (0, -bonds % SLICE_WIDTH), value=empty).view(-1, SLICE_WIDTH)
+
+    lane_counts = by_lane(counts[order], 0)
+    heights = lane_counts.amax(1)
+    slices = pad(heights.cumsum(0), (1, 0))
+    slice_of_row = torch.repeat_interleave(heights)
+    flow = (torch.arange(slice_of_row.shape[0], device=device) - slices[slice_of_row])[:, None]
+    slot_counts = lane_counts[slice_of_row]
+    first = by_lane(starts[order], 0).where(lane_counts > 0, 0)[slice_of_row]
+    source = first + stride * torch.minimum(flow, slot_counts - 1).clamp(min=0)
+    owner = by_lane(order, bonds).where(lane_counts > 0, bonds)[slice_of_row]
+
+    lane_starts = slices[lanes // SLICE_WIDTH] * SLICE_WIDTH + lanes % SLICE_WIDTH
+    layout = Layout(slices, order, lane_starts[torch.argsort(order)], counts)
+    return layout, Packing(source.view(-1), (flow < slot_counts).view(-1), owner.view(-1))
