@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.compiler import is_compiling
 
 _Choice = TypeVar("_Choice")
 
@@ -60,7 +61,10 @@ def first_true(mask: NDArray[np.bool_]) -> tuple[int, ...]:
 
 def check_values(label: str, name: str, value: object, rule: Rule) -> None:
     """Raises for the first element that breaks the rule. Tensors are read too."""
-    if type(value) in (float, int) and rule.holds(value):
+    if isinstance(value, float | int):
+        if type(value) is not bool and rule.holds(value):
+            return
+    elif is_compiling():  # arrays are traced as tensors, whose values cannot be read
         return
     array = host_array(label, name, value)
     broken = ~np.asarray(rule.holds(array))
@@ -79,13 +83,12 @@ def check_unless_tensor(label: str, name: str, value: object, rule: Rule) -> Non
         check_values(label, name, value, rule)
 
 
-def check_count(label: str, name: str, value: Any, low: int = 1, high: int | None = None) -> int:
+def check_count(label: str, name: str, value: Any, low: int = 1, high: int = 2**63 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
         raise TypeError(f"{label}: {name} must be an integer, but is {value!r}")
     count = int(value)
-    if count < low or (high is not None and count > high):
-        allowed = f"at least {low}" if high is None else f"from {low} to {high}"
-        raise ValueError(f"{label}: {name} must be {allowed}, but is {count}")
+    if not low <= count <= high:
+        raise ValueError(f"{label}: {name} must be from {low} to {high}, but is {count}")
     return count
 
 

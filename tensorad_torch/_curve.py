@@ -24,6 +24,8 @@ _TENOR = checks.Rule("above 0 and at most 1000 years", lambda x: (x > 0) & (x <=
 
 
 def _check_knots(label: str, name: str, knots: Numeric, rule: checks.Rule) -> None:
+    if torch.compiler.is_compiling():  # as for a tensor, bad knots then give NaN
+        return
     checks.check_values(label, name, knots, rule)
     values = np.atleast_1d(checks.host_array(label, name, knots))
     falls = np.diff(values) <= 0
@@ -119,7 +121,8 @@ class Curve:
         rates = ops.bootstrap_par_yields(knots.to(dtype), quotes.to(dtype), method, frequency)
         curve = cls(knots, rates, interpolation, dtype=dtype)
         curve._times, curve._par_yields = knots, quotes
-        if not isinstance(tenors, Tensor) and not isinstance(par_yields, Tensor):
+        from_host = not isinstance(tenors, Tensor) and not isinstance(par_yields, Tensor)
+        if from_host and not torch.compiler.is_compiling():
             curve._validate()
         return curve
 
@@ -157,7 +160,8 @@ class Curve:
         label = "Curve.forward_rate"
         start, end = torch.broadcast_tensors(*self._promote(label, t1=t1, t2=t2))
         if not isinstance(t1, Tensor) and not isinstance(t2, Tensor):
-            length = t2 - t1 if isinstance(t1, float | int) else np.subtract(t2, t1)  # type: ignore[operator]
+            numbers = isinstance(t1, float | int) and isinstance(t2, float | int)
+            length = t2 - t1 if numbers else np.subtract(t2, t1)  # type: ignore[operator]
             checks.check_values(label, "t2 - t1", length, _NOT_ZERO)
         return (self._interpolate(end) * end - self._interpolate(start) * start) / (end - start)
 

@@ -26,6 +26,8 @@ def common_dtype(values: Iterable[object], fallback: torch.dtype | None = None) 
     """Floating tensors and arrays decide, 0-d ones only among themselves. Halves become float32."""
     best = 0  # 1, 2: a 0-d float32, float64; 3, 4: the same with dimensions
     for value in values:
+        if isinstance(value, np.ndarray) and torch.compiler.is_compiling():
+            value = torch.from_numpy(value)
         if isinstance(value, Tensor):
             if value.is_floating_point():
                 best = max(best, 1 + (value.dtype is torch.float64) + (2 if value.dim() else 0))
@@ -58,11 +60,15 @@ def to_tensor(
             raise TypeError(f"{label}: {name} must hold real numbers, but is {value.dtype}")
         return value.to(dtype)
     check_values(label, name, value, FINITE)
+    compiling = torch.compiler.is_compiling()
     if isinstance(value, float | int):
-        home = device if torch.compiler.is_compiling() else CPU
-        return torch.full((), value, dtype=dtype, device=home)
-    array = host_array(label, name, value).astype(np.float64, order="C")
-    return torch.from_numpy(array).to(device, dtype)
+        return torch.full((), value, dtype=dtype, device=device if compiling else CPU)
+    if compiling:
+        return torch.as_tensor(value, dtype=dtype, device=device)
+    array = torch.from_numpy(host_array(label, name, value).astype(np.float64, order="C"))
+    # A CUDA graph would replay the copy from freed memory; a blocking copy makes its capture raise.
+    queued = device.type == "cuda" and not torch.cuda.is_current_stream_capturing()
+    return array.to(device, dtype, non_blocking=queued)
 
 
 def promote(label: str, values: Mapping[str, Numeric]) -> list[Tensor]:

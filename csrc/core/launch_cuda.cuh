@@ -26,7 +26,7 @@ constexpr int min_blocks() {
   if constexpr (requires { Kernel::kMinBlocks; }) {
     return Kernel::kMinBlocks;
   } else {
-    return 1;
+    return 0;
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "rules/shapes.h"
@@ -22,7 +23,7 @@ at::ScalarType dtype_of(const Operand& operand, at::ScalarType real) {
   return operand.kind == Kind::kInt64 ? at::kLong : at::kInt;
 }
 
-const char* dtype_name(at::ScalarType dtype) { return c10::getDtypeNames(dtype).first.data(); }
+std::string dtype_name(at::ScalarType dtype) { return std::string(c10::getDtypeNames(dtype).first); }
 
 // The floating dtype that all real arguments share.
 at::ScalarType check_dtypes(const Op& op, const Arguments<Tensor>& arguments) {

@@ -51,6 +51,11 @@ struct Simulation {
     return parameters[position].row(contract)[0];
   }
 
+  // Cash is summed as its excess over this, so that a small variance survives a large mean.
+  [[nodiscard]] TENSORAD_INLINE T pivot(int64_t contract) const {
+    return larger<T>((parameter(contract, kSpot) - parameter(contract, kStrike)) * sign, 0);
+  }
+
   TENSORAD_INLINE void operator()(int64_t contract, int64_t first_path, int count,
                                   Wide<T> (&sums)[kSums]) const {
     const T spot = parameter(contract, kSpot);
@@ -62,7 +67,7 @@ struct Simulation {
     const auto growth = Payoff::average(sum_fixings<Payoff>(sampler, model, steps), inverse_steps);
 
     const V intrinsic = ((primal(growth) * spot) - parameter(contract, kStrike)) * sign;
-    V terms[kTerms] = {intrinsic};
+    V terms[kTerms] = {};
     if constexpr (kTangents) {
       terms[1 + kByDrift] = growth.tangent[0] * (sign * spot);
       terms[1 + kByDiffusion] = growth.tangent[1] * (sign * spot);
@@ -71,12 +76,13 @@ struct Simulation {
     terms[1 + kByStrike] = -sign;
     // Written so that an overflow's NaN counts as paying, and shows in the result.
     const Conditions<T> pays = first_lanes<T>(count) && !(intrinsic <= V());
-    const Wide<T> cash = convert<double>(keep(pays, intrinsic));
+    const Wide<T> excess = convert<double>(keep(pays, intrinsic)) -
+                           convert<double>(keep(first_lanes<T>(count), V(pivot(contract))));
     TENSORAD_UNROLL
     for (int i = 0; i < kTerms; ++i) {
-      const Wide<T> term = convert<double>(keep(pays, terms[i]));
+      const Wide<T> term = i == 0 ? excess : convert<double>(keep(pays, terms[i]));
       sums[i] += term;
-      sums[kTerms + i] += term * cash;
+      sums[kTerms + i] += term * excess;
     }
   }
 
@@ -101,8 +107,10 @@ struct Simulation {
         return slope * (scale / count);
       });
     };
-    const D cash = mean(totals, 1);
-    const D variance = mean(totals + kTerms, 2) - (cash * cash);
+    const D excess = mean(totals, 1);
+    const D variance = mean(totals + kTerms, 2) - (excess * excess);
+    D cash = excess + static_cast<double>(pivot(contract));
+    if (cash.value < 0) cash.value = 0;  // the pivot's rounding, where no path pays
     const D discount = exp(-x[kRate] * x[kMaturity]);
     const D deviation = variance.value <= 0 ? D() : sqrt(variance);
     const double per_path = paths > 1 ? 1 / sqrt(static_cast<double>(paths - 1)) : kNaN<double>;

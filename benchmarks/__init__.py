@@ -1,0 +1,1 @@
+"""TensorAD against its peers, on the same work in the same run: `python -m benchmarks`."""

@@ -1,0 +1,63 @@
+"""Prints a Markdown table for each workload: median wall time of the value plus its gradients."""
+
+import argparse
+import importlib.metadata
+import itertools
+from collections.abc import Callable, Iterable
+
+import torch
+
+from tensorad_torch._cli.devices import describe, pick_device
+
+from . import asian, small_calls, z_spread, zero_coupon
+from .measure import Result, Workload, copy_bandwidth, run_workload
+
+SUITES: dict[str, Callable[[torch.device], Iterable[Workload]]] = {
+    "small": small_calls.workloads,
+    "asian": lambda device: [asian.workload(device)],
+    "asian-long": lambda device: [asian.long_workload(device)] if device.type == "cuda" else [],
+    "zero-coupon": lambda device: [zero_coupon.portfolio(device)],
+    "z-spread": lambda device: [z_spread.workload(device, dated=False)],
+    "z-spread-dated": lambda device: [z_spread.workload(device, dated=True)],
+}
+
+
+def versions() -> str:
+    installed = {each.name.lower(): each.version for each in importlib.metadata.distributions()}
+    return ", ".join(f"{x} {installed[x]}" for x in ("torch", "jax", "quantlib") if x in installed)
+
+
+def report(workload: Workload, results: list[Result], bandwidth: float) -> None:
+    ours, *peers = results
+    print(f"\n### {workload.name}: {workload.description}\n")
+    print("| Entrant | ms | Peak MiB | Time / ours |\n|---|--:|--:|--:|")
+    for result in results:
+        peak = "" if result.peak_bytes is None else f"{result.peak_bytes / 2**20:,.2f}"
+        ratio = result.seconds / ours.seconds
+        print(f"| {result.name} | {1e3 * result.seconds:,.3f} | {peak} | {ratio:,.2f} |")
+    if peers:
+        best = min(peers, key=lambda result: result.seconds)
+        print(f"\nAgainst the best peer ({best.name}): {best.seconds / ours.seconds:.2f}x.")
+    if workload.bytes_moved:
+        print(f"Share of copy bandwidth: {workload.bytes_moved / ours.seconds / bandwidth:.0%}.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    parser.add_argument("--no-peers", action="store_true", help="time TensorAD alone")
+    options = parser.parse_args()
+    device = pick_device(options.device)
+    bandwidth = copy_bandwidth(device)
+    print(f"{describe(device)}; {versions()}; copy bandwidth {bandwidth / 1e9:,.0f} GB/s")
+    for name in options.only:
+        for workload in SUITES[name](device):
+            torch.manual_seed(0)
+            if options.no_peers:
+                workload.entrants = itertools.islice(workload.entrants, 1)
+            report(workload, run_workload(workload, device), bandwidth)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""Turns a function into an entrant that computes its value and gradients."""
+
+import importlib
+import importlib.util
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .measure import Entrant
+
+
+def torch_entrant(name: str, function: Callable[..., Any], leaves: Sequence[Tensor]) -> Entrant:
+    """`function` gives the scalar to differentiate, or a tuple that ends with it."""
+
+    def run() -> tuple[Tensor, ...]:
+        outputs = function(*leaves)
+        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        return *outputs, *torch.autograd.grad(outputs[-1], leaves)
+
+    return Entrant(name, run)
+
+
+def torch_peers(
+    function: Callable[..., Any], leaves: Sequence[Tensor], form: str = ""
+) -> Iterator[Entrant]:
+    yield torch_entrant(f"torch eager{form}", function, leaves)
+    yield torch_entrant(f"torch.compile{form}", torch.compile(function, dynamic=False), leaves)
+
+
+def load_jax(device: torch.device, float64: bool) -> Any:
+    """JAX on this device, or None if it is not installed for it."""
+    if importlib.util.find_spec("jax") is None:
+        return None
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    jax = importlib.import_module("jax")
+    jax.config.update("jax_enable_x64", float64)
+    return jax if (jax.default_backend() == "gpu") == (device.type == "cuda") else None
+
+
+def jax_entrant(name: str, jax: Any, function: Callable[..., Any], *arguments: Any) -> Entrant:
+    compiled = jax.jit(function)
+    return Entrant(name, lambda: jax.block_until_ready(compiled(*arguments)), uses_torch=False)
+
+
+def to_jax(jax: Any, tensor: Tensor) -> Any:
+    return jax.numpy.asarray(tensor.detach().cpu().numpy())

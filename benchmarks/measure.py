@@ -1,0 +1,97 @@
+"""Timing, memory, and the check that every entrant computed the same thing."""
+
+import gc
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+OURS = "TensorAD"
+
+
+@dataclass
+class Entrant:
+    name: str
+    run: Callable[[], Sequence[Any]]  # the value, then the gradients
+    share_of_work: float = 1.0  # a slow peer does a part of the work, and its time is scaled up
+    uses_torch: bool = True
+
+
+@dataclass
+class Workload:
+    name: str
+    description: str
+    entrants: Iterable[Entrant]  # TensorAD first
+    tolerance: float  # relative to each result's largest element
+    bytes_moved: int | None = None  # each input read once a pass, each output written once
+
+
+@dataclass
+class Result:
+    name: str
+    seconds: float
+    peak_bytes: int | None
+
+
+def median_seconds(run: Callable[[], object], device: torch.device, budget: float = 0.7) -> float:
+    """Wall time of one call and the wait for the device, after a warm-up."""
+
+    def once() -> float:
+        start = time.perf_counter()
+        run()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    deadline = time.perf_counter() + budget / 4
+    while once() and time.perf_counter() < deadline:
+        pass
+    return statistics.median(once() for _ in range(min(2001, max(5, int(budget / once())))))
+
+
+def copy_bandwidth(device: torch.device) -> float:
+    """Bytes read plus bytes written per second, by a copy far larger than the caches."""
+    source = torch.rand(1 << (29 if device.type == "cuda" else 26), device=device)
+    target = torch.empty_like(source)
+    repeats = 10 if device.type == "cuda" else 1  # so that the launch and the wait do not count
+    seconds = median_seconds(lambda: [target.copy_(source) for _ in range(repeats)], device)
+    return 2 * source.nbytes * repeats / seconds
+
+
+def _peak_bytes(entrant: Entrant, device: torch.device) -> int | None:
+    if device.type != "cuda" or not entrant.uses_torch:
+        return None
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    entrant.run()
+    return torch.cuda.max_memory_allocated() - before
+
+
+def _on_host(values: Sequence[Any]) -> list[np.ndarray]:
+    """The first million elements of each are enough to compare."""
+    heads = (x.reshape(-1)[: 1 << 20] for x in values)
+    return [np.asarray(x.detach().cpu() if isinstance(x, torch.Tensor) else x) for x in heads]
+
+
+def run_workload(workload: Workload, device: torch.device) -> list[Result]:
+    results, ours = [], None
+    for entrant in workload.entrants:
+        values = _on_host(entrant.run())
+        ours = ours or values
+        # A peer that does part of the work gives the first results, or the first rows of them.
+        for i, (value, expected) in enumerate(zip(values, ours, strict=entrant.share_of_work == 1)):
+            error = np.abs(value - expected[: len(value)]).max() / np.abs(expected).max()
+            if not error <= workload.tolerance:
+                raise RuntimeError(
+                    f"{workload.name}: result {i} of {entrant.name} is off by {error:.1e}"
+                )
+        seconds = median_seconds(entrant.run, device) / entrant.share_of_work
+        results.append(Result(entrant.name, seconds, _peak_bytes(entrant, device)))
+    gc.collect()
+    torch.compiler.reset()
+    torch.cuda.empty_cache()
+    return results

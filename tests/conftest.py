@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+
+def pytest_collection_modifyitems(items):
+    if not torch.cuda.is_available():
+        for item in items:
+            if item.get_closest_marker("cuda"):
+                item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=[torch.float32, torch.float64], ids=["float32", "float64"])
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def market_file():
+    """Finds a file in $TENSORAD_TEST_DATA. With that unset the test skips; a missing file fails."""
+    folder = os.environ.get("TENSORAD_TEST_DATA")
+    if not folder:
+        pytest.skip("TENSORAD_TEST_DATA does not name a folder of market data")
+
+    def find(name):
+        path = Path(folder) / name
+        assert path.is_file(), f"{path} is missing"
+        return path
+
+    return find

@@ -1,0 +1,146 @@
+"""One row for each registered op. A function's row yields those of its two derivative ops."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import pytest
+import torch
+
+import tensorad_torch  # noqa: F401  (registers the ops)
+
+from .. import references
+from . import samples
+from .samples import on_sliced_book
+
+
+def is_real(value):
+    return isinstance(value, torch.Tensor) and value.is_floating_point()
+
+
+def as_tuple(results):
+    return (results,) if isinstance(results, torch.Tensor) else tuple(results)
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    sample: Callable  # Case -> arguments by name
+    reference: Callable  # arguments by name -> the differentiable results
+    outputs: int = 1  # how many results, from the first, are differentiable
+    order: int = 2
+    largest: int = 2**31  # the largest size that the reference can check in good time
+    smallest: int = 0
+    floor: float = 8  # the error allowed beyond PyTorch's own, in units of float32's epsilon
+    function: "Row | None" = None  # for a derivative op, the row of what it differentiates
+
+    @property
+    def op(self):
+        return getattr(torch.ops.tensorad, self.name).default
+
+    @property
+    def is_random(self):
+        return any(argument.name == "seed" for argument in self.op._schema.arguments)
+
+    def raw_arguments(self, arguments):
+        """Positional, with the saved results and the mask that the op also takes."""
+        schema = self.op._schema.arguments
+        given = {"wanted": 2**8 - 1, **arguments}
+        if self.function and any(argument.name.startswith("saved_") for argument in schema):
+            op = self.function.op
+            results = as_tuple(op(*self.function.raw_arguments(arguments)))
+            for result, value in zip(op._schema.returns, results, strict=True):
+                given[f"saved_{result.name}"] = value.detach()
+        return tuple(given.get(argument.name) for argument in schema)
+
+    def call(self, **arguments):
+        results = as_tuple(self.op(*self.raw_arguments(arguments)))
+        if not self.name.endswith("_backward"):
+            return results[: self.outputs]
+        inputs = (arguments[result.name.removeprefix("d_")] for result in self.op._schema.returns)
+        return tuple(grad.sum_to_size(x.shape) for grad, x in zip(results, inputs, strict=True))
+
+    def expected(self, **arguments):
+        return as_tuple(self.reference(**arguments))
+
+    def __str__(self):
+        return self.name
+
+
+def bind(function, arguments, names=None):
+    """`function` of some real arguments alone, and their values."""
+    names = names or [name for name, value in arguments.items() if is_real(value)]
+
+    def bound(*values):
+        return function(**{**arguments, **dict(zip(names, values, strict=True))})
+
+    return bound, tuple(arguments[name] for name in names)
+
+
+def _split(arguments, prefix):
+    extra = tuple(value for name, value in arguments.items() if name.startswith(prefix))
+    return {name: x for name, x in arguments.items() if not name.startswith(prefix)}, extra
+
+
+def _derivative_rows(row):
+    def with_directions(case):
+        arguments = row.sample(case)
+        reals = {name: x for name, x in arguments.items() if is_real(x)}
+        return arguments | {f"u_{name}": torch.randn_like(x) for name, x in reals.items()}
+
+    def with_cotangents(case):
+        arguments = row.sample(case)
+        results = zip(row.op._schema.returns, row.call(**arguments), strict=False)
+        return arguments | {f"grad_{result.name}": 1 + torch.rand_like(x) for result, x in results}
+
+    def jvp(**arguments):
+        primals, directions = _split(arguments, "u_")
+        return torch.func.jvp(*bind(row.expected, primals), directions)[1]
+
+    def vjp(**arguments):
+        primals, cotangents = _split(arguments, "grad_")
+        function, values = bind(row.expected, primals)
+        return torch.func.vjp(function, *values)[1](cotangents)
+
+    derived = replace(row, order=row.order - 1, function=row)
+    stem = "_" + row.name.removeprefix("_")
+    return [
+        replace(derived, name=f"{stem}_tangent", sample=with_directions, reference=jvp),
+        replace(derived, name=f"{stem}_backward", sample=with_cotangents, reference=vjp),
+    ]
+
+
+def _gbm_reference(seed, paths, steps, **contract):
+    with torch._C._DisableFuncTorch():  # NumPy makes the draws, outside any transform
+        draws = references.normal_draws(int(seed), paths, steps)
+    return references.gbm_price(draws=draws, **contract)
+
+
+FUNCTIONS = [
+    Row("zero_coupon_price", samples.zero_coupon, references.zero_coupon_price),
+    Row("zero_coupon_moments", samples.zero_coupon, references.zero_coupon_moments, outputs=4),
+    Row("curve_zero_rate", samples.curve_lookups, references.curve_zero_rate),
+    Row(
+        "bootstrap_par_yields",
+        samples.par_yields,
+        references.bootstrap_par_yields,
+        smallest=1,
+        largest=111,
+    ),
+    Row("_bond_price", samples.spreads, on_sliced_book(references.price)),
+    Row("_bond_z_spread", samples.curve_prices, on_sliced_book(references.z_spread)),
+    Row("_bond_price_from_yield", samples.yields, on_sliced_book(references.price_from_yield)),
+    Row(
+        "_bond_yield_from_price", samples.yield_prices, on_sliced_book(references.yield_from_price)
+    ),
+    Row("_bond_risk", samples.risk, on_sliced_book(references.risk), outputs=4),
+    # On the GPU, float32 draws come from instructions that are good to 2^-21.
+    Row("_mc_gbm_price", samples.gbm, _gbm_reference, outputs=2, order=1, smallest=1, floor=32),
+]
+ROWS = [each for row in FUNCTIONS for each in (row, *_derivative_rows(row))]
+
+every_row = pytest.mark.parametrize("row", ROWS, ids=str)
+every_function = pytest.mark.parametrize("row", FUNCTIONS, ids=str)
+
+
+def rows_of_order(order):
+    return pytest.mark.parametrize("row", [row for row in ROWS if row.order >= order], ids=str)

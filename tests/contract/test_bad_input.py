@@ -1,0 +1,96 @@
+"""Raw ops given bad arguments: an error that names them, or NaN, but never a crash."""
+
+import pytest
+import torch
+
+from .samples import Case
+from .table import ROWS, every_row, is_real
+from .tools import SMALL, moved
+
+book_rows = pytest.mark.parametrize("row", [row for row in ROWS if "_bond_" in row.name], ids=str)
+
+
+def named_arguments(row, case=SMALL, device="cpu"):
+    values = row.raw_arguments(moved(row.sample(case), device))
+    return {each.name: x for each, x in zip(row.op._schema.arguments, values, strict=True)}
+
+
+def tensors(arguments):
+    return [(name, x) for name, x in arguments.items() if isinstance(x, torch.Tensor)]
+
+
+@every_row
+def test_wrong_dtype(row, device):
+    arguments = named_arguments(row, device=device)
+    for name, x in tensors(arguments):
+        with pytest.raises(TypeError, match=rf"{name} must be .*, but is float16"):
+            row.op(**arguments | {name: x.half()})
+
+
+@every_row
+def test_mismatched_sizes(row, device):
+    arguments = named_arguments(row, SMALL._replace(batch=(2,)), device)
+    for name, x in tensors(arguments):
+        if x.dim() == 0 or name == "t" and not row.function:
+            continue
+        with pytest.raises(ValueError, match=r"has (size )?\d+"):
+            row.op(**arguments | {name: torch.cat([x, x[..., :1], x], -1)})
+
+
+@every_row
+def test_option_out_of_range(row):
+    arguments = named_arguments(row)
+    for name, value in arguments.items():
+        if isinstance(value, int) and name != "wanted":
+            with pytest.raises(ValueError, match=rf"{name} must be from \d+ to \d+, but is -1"):
+                row.op(**arguments | {name: -1})
+
+
+@pytest.mark.cuda
+@every_row
+def test_mixed_devices(row):
+    arguments = named_arguments(row, SMALL._replace(batch=(2,)), "cuda")
+    for name, x in tensors(arguments):
+        if x.dim() > 0:
+            with pytest.raises(ValueError, match=rf"one device.*{name} is on cpu"):
+                row.op(**arguments | {name: x.cpu()})
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if "curve_zero_rate" in row.name], ids=str)
+def test_curve_without_knots(row, device):
+    arguments = named_arguments(row, device=device)
+    empty = {name: x[:0] for name, x in tensors(arguments) if name.endswith(("knots", "rates"))}
+    with pytest.raises(ValueError, match="knots, but has 0"):
+        row.op(**arguments | empty)
+
+
+BAD_INDICES = {
+    "falling": ("slices", 1, 10**6),
+    "negative": ("slices", 0, -5),
+    "overrun": ("slices", -1, 2**62),
+    "order-high": ("order", 0, 2**40),
+    "order-negative": ("order", 0, -7),
+}
+
+
+@pytest.mark.sanitizer
+@book_rows
+@pytest.mark.parametrize(("name", "index", "value"), BAD_INDICES.values(), ids=BAD_INDICES)
+def test_bad_indices(row, name, index, value, device):
+    arguments = named_arguments(row, Case(70, flows=3), device)
+    arguments[name][index] = value
+    if device == "cpu":
+        with pytest.raises(ValueError, match=rf"{name} must .*, but {name}\[\d+\] is"):
+            row.op(**arguments)
+    else:
+        results = row.op(**arguments)
+        results = [results] if isinstance(results, torch.Tensor) else results
+        assert any(x.isnan().any() for x in results if is_real(x))
+
+
+@book_rows
+def test_repeated_bond(row):
+    arguments = named_arguments(row)
+    arguments["order"][0] = arguments["order"][1]
+    with pytest.raises(ValueError, match="order must name each of 3 bonds once"):
+        row.op(**arguments)

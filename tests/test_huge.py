@@ -1,0 +1,77 @@
+"""Each kernel family past 32-bit indices, and Monte Carlo's memory."""
+
+import math
+
+import pytest
+import torch
+
+import tensorad_torch as tad
+
+from . import references
+from .books import assert_close, f64
+
+pytestmark = [pytest.mark.cuda, pytest.mark.huge]
+HUGE = 2**31 + 4096
+
+
+@pytest.fixture(autouse=True)
+def _room():
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < 70 * 2**30:
+        pytest.skip("needs 70 GiB of free GPU memory")
+
+
+def test_zero_coupon():
+    rate = torch.full((HUGE,), 0.05, device="cuda")
+    rate[-1] = -10.0
+    expected = math.exp(20), math.exp(-0.1)
+    assert tad.bonds.zero_coupon_price(1, 2, rate)[-1].item() == pytest.approx(expected[0], rel=1e-6)
+    total = tad.bonds.zero_coupon_portfolio(1, 2, rate.requires_grad_()).value
+    assert total.item() == pytest.approx(expected[0] + (HUGE - 1) * expected[1], rel=1e-6)
+    total.backward()
+    assert rate.grad[-2:].tolist() == pytest.approx([-2 * expected[1], -2 * expected[0]], rel=1e-6)
+
+
+def test_curve():
+    t = torch.full((HUGE,), 1.0, device="cuda")
+    t[-1] = 3.0
+    rates = torch.tensor([0.25, 0.5], device="cuda", requires_grad=True)
+    values = tad.Curve([1.0, 3.0], rates).zero_rate(t)
+    assert values[-2:].tolist() == [0.25, 0.5]
+    values.sum().backward()
+    assert rates.grad.tolist() == pytest.approx([HUGE - 1, 1])
+
+
+def test_book():
+    """Built in the kernels' layout: 2^25 + 64 bonds with 64 flows of 1 at time 1."""
+    bonds = HUGE // 64
+    times, amounts = torch.ones(HUGE, device="cuda"), torch.ones(HUGE, device="cuda")
+    amounts[-1] = 65.0
+    slices, order = 64 * torch.arange(bonds // 32 + 1).cuda(), torch.arange(bonds, device="cuda")
+    book = (times, amounts.requires_grad_(), slices, order)
+    knots, rates = torch.ones(1, device="cuda"), torch.zeros(1, device="cuda", requires_grad=True)
+    prices = torch.ops.tensorad._bond_price(*book, None, knots, rates, None, 0, 0)
+    assert prices[-2:].tolist() == [64, 128]
+    spreads, *_ = torch.ops.tensorad._bond_z_spread(*book, torch.tensor(64.0), knots, rates, None, 0, 0)
+    assert_close(spreads[-2:], [0, math.log(2)], 1e-6)
+    spreads.sum().backward()
+    assert_close(amounts.grad[-2:], [1 / 64, 1 / 128], 1e-7)
+    assert rates.grad.item() == pytest.approx(-bonds, rel=1e-6)
+
+
+@pytest.mark.parametrize(("paths", "steps"), [(2**25, 252), (2**33, 1)])
+def test_monte_carlo_in_constant_memory(paths, steps):
+    contract = [f64(x, "cuda", True) for x in (100, 0.05, 0.2, 0.01, 100, 1)]
+    model, payoff = tad.mc.GBM(*contract[:4]), tad.mc.Asian(contract[4], average="geometric")
+
+    def simulate(paths):
+        options = {"paths": paths, "steps": steps, "seed": 4, "dtype": torch.float32}
+        return tad.mc.price(model, payoff, contract[5], **options)
+
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    value, stderr = simulate(paths)
+    value.backward()
+    assert torch.cuda.max_memory_allocated() - before < 16 * 2**20
+    assert abs(value - references.geometric_asian(*contract, steps, "call")) < 4 * stderr
+    assert simulate(paths // 2).value != value  # it would be equal if the path counter wrapped
