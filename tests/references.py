@@ -49,6 +49,7 @@ def curve_zero_rate(knots, zero_rates, t, interpolation):
 
 
 def bootstrap_par_yields(tenors, par_yields, interpolation, frequency, longest=31):
+    """`longest` bounds the tenors, so that the number of coupons does not depend on data."""
     tenors, par_yields = torch.broadcast_tensors(tenors, par_yields)
     back = torch.arange(longest * frequency, dtype=tenors.dtype, device=tenors.device) / frequency
     rates = par_yields[..., :0]

@@ -18,9 +18,11 @@ inline constexpr int kPacketParts = 1;
 #endif
 template <class S>
 inline constexpr int kPacketSize = kPacketParts<S> * kWidth<S>;
+template <class N>
+inline constexpr size_t kPacketAlignment = larger<size_t>(16, alignof(N));
 
 template <class S>
-struct alignas(16) alignas(Lanes<S>) Packet {
+struct alignas(kPacketAlignment<Lanes<S>>) Packet {
   Lanes<S> part[kPacketParts<S>];
 };
 
@@ -33,27 +35,27 @@ template <class T>
 struct Source {
   const T* data = nullptr;
   int64_t batch_stride = 0;
-  int64_t stride = 0;
+  bool varies = false;  // within a row
   T constant = 0;
 
   static Source of(const View& view) {
     const T constant =
         std::integral<T> ? static_cast<T>(view.index_constant) : static_cast<T>(view.real_constant);
-    return {static_cast<const T*>(view.data), view.batch_stride, view.stride, constant};
+    return {static_cast<const T*>(view.data), view.batch_stride, view.stride != 0, constant};
   }
 
   [[nodiscard]] TENSORAD_INLINE Source row(int64_t batch) const {
-    return {data + (batch * batch_stride), 0, stride, constant};
+    return {data + (batch * batch_stride), 0, varies, constant};
   }
 
   TENSORAD_INLINE T operator[](int64_t index) const {
-    return data != nullptr ? data[index * stride] : constant;
+    return data != nullptr ? data[varies ? index : 0] : constant;
   }
 
-  // A whole register from an operand that is present and contiguous.
+  // A whole register from a kDense operand, which is read once: the GPU keeps it out of L1.
   [[nodiscard]] TENSORAD_INLINE auto load_dense(int64_t first) const {
 #ifdef __CUDACC__
-    return __ldg(data + first);
+    return __ldcg(data + first);
 #else
     Lanes<T> result;
     std::memcpy(&result.v, data + first, sizeof(result));
@@ -61,11 +63,21 @@ struct Source {
 #endif
   }
 
+  // Starts an element of a kDense operand on its way to the GPU's L2 cache.
+  TENSORAD_INLINE void prefetch([[maybe_unused]] int64_t index) const {
+#ifdef __CUDACC__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(data + index));
+#endif
+  }
+
+  TENSORAD_INLINE void advance_dense(int64_t elements) { data += elements; }
+  TENSORAD_INLINE void advance(int64_t elements) { data += varies ? elements : 0; }
+
   // The first `count` lanes. The others hold zero or a copy of the first.
   [[nodiscard]] TENSORAD_INLINE auto load(int64_t first, int count) const {
     if constexpr (kWidth<T> > 1) {
-      if (stride == 1 && count == kWidth<T>) return load_dense(first);
-      if (stride == 0) return Lanes<T>((*this)[0]);
+      if (!varies) return Lanes<T>((*this)[0]);
+      if (count == kWidth<T>) return load_dense(first);
     }
     return from_lanes<T>([&](int i) { return i < count ? (*this)[first + i] : 0; });
   }
@@ -78,6 +90,14 @@ struct Source<Dual<X>> {
 
   [[nodiscard]] TENSORAD_INLINE Source row(int64_t batch) const {
     return {value.row(batch), tangent.row(batch)};
+  }
+
+  TENSORAD_INLINE void prefetch(int64_t index) const { value.prefetch(index); }
+
+  TENSORAD_INLINE void advance_dense(int64_t elements) { advance(elements); }
+  TENSORAD_INLINE void advance(int64_t elements) {
+    value.advance(elements);
+    tangent.advance(elements);
   }
 
   TENSORAD_INLINE Dual<X> operator[](int64_t index) const {
@@ -99,11 +119,14 @@ TENSORAD_INLINE Packet<S> load_packet(const Source<S>& source, int64_t first, in
   Packet<S> packet;
   if constexpr (kPacketParts<S> == 1) {
     packet.part[0] = source.load(first, count);
-  } else if (source.stride == 1 && count == kPacketSize<S> && packet_aligned(source.data)) {
+  } else if (!source.varies) {
+    TENSORAD_UNROLL
+    for (int i = 0; i < kPacketParts<S>; ++i) packet.part[i] = source[0];
+  } else if (count == kPacketSize<S> && packet_aligned(source.data)) {
     packet = *reinterpret_cast<const Packet<S>*>(source.data + first);
   } else {
     TENSORAD_UNROLL
-    for (int i = 0; i < kPacketParts<S>; ++i) packet.part[i] = i < count ? source[first + i] : 0;
+    for (int i = 0; i < kPacketParts<S>; ++i) packet.part[i] = i < count ? source.data[first + i] : 0;
   }
   return packet;
 }

@@ -18,7 +18,8 @@ enum class Precision : uint8_t { kFloat32, kFloat64 };
 // With a cotangent g (and a direction v), kBackward computes g.f'(x) (or g.f''(x)[v, .]).
 enum class Mode : uint8_t { kValue, kTangent, kBackward };
 
-// An operand as [batch, elements]. Strides count elements, and are 0 where it is broadcast.
+// An operand as [batch, elements]. Strides count elements, and are 0 where it is broadcast; within
+// a row the stride is 0 or 1.
 // Without `data` every element is the constant: zero for an absent operand, or a host scalar.
 struct View {
   void* data = nullptr;
@@ -42,6 +43,7 @@ struct Context {
 
   template <class T>
   [[nodiscard]] T* allocate(int64_t count) const {
+    if (count == 0) return nullptr;
     return static_cast<T*>(workspace(owner, static_cast<size_t>(count) * sizeof(T)));
   }
 };

@@ -68,9 +68,18 @@ inline constexpr int kDepth = 0;
 template <class V, int N>
 inline constexpr int kDepth<Dual<V, N>> = 1 + kDepth<V>;
 
+template <class X>
+struct PrimalOf {
+  using type = X;
+};
+template <class V, int N>
+struct PrimalOf<Dual<V, N>> : PrimalOf<V> {};
+template <class X>
+using Primal = typename PrimalOf<X>::type;
+
 // The value without its derivatives. Comparisons are made on this.
 template <class X>
-TENSORAD_INLINE auto primal(const X& x) {
+TENSORAD_INLINE Primal<X> primal(const X& x) {
   if constexpr (kDepth<X> == 0) {
     return x;
   } else {
@@ -80,7 +89,7 @@ TENSORAD_INLINE auto primal(const X& x) {
 
 // The highest derivative that a number carries, which is what a kernel stores.
 template <class X>
-TENSORAD_INLINE auto highest(const X& x) {
+TENSORAD_INLINE Primal<X> highest(const X& x) {
   if constexpr (kDepth<X> == 0) {
     return x;
   } else {

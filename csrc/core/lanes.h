@@ -16,15 +16,13 @@ inline constexpr int kWarpSize = 32;
 #ifdef __CUDACC__
 template <class S>
 inline constexpr int kWidth = 1;
-template <class S>
-inline constexpr int kTeamSize = kWarpSize;
+inline constexpr int kTeamThreads = kWarpSize;
 template <class T>
 using Register = T;
 #else
 template <class S>
 inline constexpr int kWidth = kRegisterBytes / sizeof(Element<S>);
-template <class S>
-inline constexpr int kTeamSize = kWidth<S>;
+inline constexpr int kTeamThreads = 1;
 template <class T>
 using Register = Pack<T, kWidth<T>>;
 #endif

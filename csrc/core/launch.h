@@ -24,8 +24,6 @@ struct Work {
   int64_t cost;   // of an item, in rough units of one exponential
 };
 
-// Items rounded up to whole warps, for kernels whose teams must stay together.
-inline int64_t whole_warps(int64_t items) { return divide_up(items, kWarpSize) * kWarpSize; }
 
 }  // namespace tensorad::TENSORAD_TARGET
 

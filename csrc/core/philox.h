@@ -65,23 +65,38 @@ struct PhiloxBlock {
   W word[4];
 };
 
-template <class W>
-TENSORAD_INLINE PhiloxBlock<W> philox(PhiloxBlock<W> counter, uint64_t key) {
-  auto key0 = static_cast<uint32_t>(key);
-  auto key1 = static_cast<uint32_t>(key >> 32);
-  TENSORAD_UNROLL
-  for (int round = 0; round < 10; ++round) {
-    W high0;
-    W low0;
-    W high1;
-    W low1;
-    multiply_wide(counter.word[0], 0xD2511F53U, high0, low0);
-    multiply_wide(counter.word[2], 0xCD9E8D57U, high1, low1);
-    counter = {{high1 ^ counter.word[1] ^ key0, low1, high0 ^ counter.word[3] ^ key1, low0}};
-    key0 += 0x9E3779B9U;
-    key1 += 0xBB67AE85U;
+class Philox {
+ public:
+  TENSORAD_INLINE explicit Philox(uint64_t key) {
+    TENSORAD_UNROLL
+    for (uint32_t round = 0; round < kRounds; ++round) {
+      keys_[round][0] = static_cast<uint32_t>(key) + (round * 0x9E3779B9U);
+      keys_[round][1] = static_cast<uint32_t>(key >> 32) + (round * 0xBB67AE85U);
+#ifdef __CUDACC__
+      // Hides where the keys came from, or the compiler works them out again for every block.
+      asm volatile("mov.b32 %0, %0; mov.b32 %1, %1;" : "+r"(keys_[round][0]), "+r"(keys_[round][1]));
+#endif
+    }
   }
-  return counter;
-}
+
+  template <class W>
+  TENSORAD_INLINE PhiloxBlock<W> operator()(PhiloxBlock<W> counter) const {
+    TENSORAD_UNROLL
+    for (const auto& key : keys_) {
+      W high0;
+      W low0;
+      W high1;
+      W low1;
+      multiply_wide(counter.word[0], 0xD2511F53U, high0, low0);
+      multiply_wide(counter.word[2], 0xCD9E8D57U, high1, low1);
+      counter = {{high1 ^ counter.word[1] ^ key[0], low1, high0 ^ counter.word[3] ^ key[1], low0}};
+    }
+    return counter;
+  }
+
+ private:
+  static constexpr uint32_t kRounds = 10;
+  uint32_t keys_[kRounds][2] = {};
+};
 
 }  // namespace tensorad::TENSORAD_TARGET

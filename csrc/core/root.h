@@ -23,6 +23,24 @@ struct Root {
   V status;
 };
 
+// Says when Newton's method has settled: its residual is at the rounding error, or the last one was
+// a single step from there. So the slope, which gives the gradient, is as exact as the root.
+template <class V, class Condition>
+class Settling {
+ public:
+  TENSORAD_INLINE Condition observe(V residual, V gross) {
+    using T = Element<V>;
+    const Condition was_close = close_;
+    close_ = abs(residual) <= gross * (sizeof(T) == 4 ? T(2e-5) : T(1e-9));
+    return close_ && (was_close || abs(residual) <= gross * (2 * kEpsilon<T>));
+  }
+
+  [[nodiscard]] TENSORAD_INLINE Condition close() const { return close_; }
+
+ private:
+  Condition close_ = false;
+};
+
 // Solves evaluate(x).value = target from `x`, in the lanes that are `active`. Other lanes, and
 // those that fail, get NaN.
 //
@@ -30,19 +48,17 @@ struct Root {
 // steps converge from anywhere. For mixed signs, a step that leaves a known bracket bisects it, and
 // a step to where the value is not finite is halved.
 template <class V, class Condition, class Evaluate>
-TENSORAD_INLINE Root<V> find_root(Evaluate evaluate, V target, V x, Condition active,
-                                  int max_steps = 100) {
+TENSORAD_INLINE Root<V> find_root(Evaluate evaluate, V target, V x, Condition active) {
   using T = Element<V>;
-  // From a residual this small, one more step reaches the rounding error.
-  constexpr T kClose = sizeof(T) == 4 ? T(2e-5) : T(1e-9);
+  constexpr int kMaxSteps = 100;
   const V nan = kNaN<T>;
 
   Root<V> root{nan, nan, V(T(kNoSolution))};
   V above = nan;  // the latest points with the value above and below the target
   V below = nan;
   V last_good = nan;
-  Condition was_close = false;
-  for (int step = 0; step < max_steps && any(active); ++step) {
+  Settling<V, Condition> settling;
+  for (int step = 0; step < kMaxSteps && any(active); ++step) {
     const Valuation<V> at = evaluate(x);
     const V residual = at.value - target;
     const Condition finite = is_finite(residual) && is_finite(at.slope);
@@ -53,15 +69,12 @@ TENSORAD_INLINE Root<V> find_root(Evaluate evaluate, V target, V x, Condition ac
       active = active && finite && !wrong_sign;
     }
 
-    const Condition close = usable && abs(residual) <= at.gross * kClose;
-    const Condition solved =
-        active && close && (was_close || abs(residual) <= at.gross * (4 * kEpsilon<T>));
+    const Condition solved = settling.observe(residual, at.gross) && active && usable;
     const V inverse_slope = 1 / at.slope;
     root.x = select(solved, x - (residual * inverse_slope), root.x);
     root.inverse_slope = select(solved, inverse_slope, root.inverse_slope);
     root.status = select(solved, V(T(kSolved)), root.status);
     active = active && !solved;
-    was_close = close;
 
     above = select(usable && residual > V(), x, above);
     below = select(usable && residual < V(), x, below);
@@ -69,7 +82,7 @@ TENSORAD_INLINE Root<V> find_root(Evaluate evaluate, V target, V x, Condition ac
     const V log_ratio = log(at.value / target);
     const V newton =
         x - (select(is_finite(log_ratio), log_ratio * at.value, residual) * inverse_slope);
-    const Condition escapes = !close && (newton - above) * (newton - below) >= V();
+    const Condition escapes = !settling.close() && (newton - above) * (newton - below) >= V();
     x = select(usable, select(escapes, (above + below) / 2, newton), (x + last_good) / 2);
   }
   root.status = select(active && is_finite(above + below), V(T(kNotConverged)), root.status);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/series.h"
 #include "core/target.h"
 
 namespace tensorad::TENSORAD_TARGET {
@@ -25,11 +26,30 @@ inline constexpr double kLog2E = 1.442695040888963407360;
 inline constexpr double kPi = 3.141592653589793238463;
 
 using std::abs;
-using std::exp;
 using std::exp2;
 using std::log;
 using std::log1p;
 using std::sqrt;
+
+#ifdef __CUDACC__
+// In constant memory, a coefficient is an operand of its multiply-add. As a literal, which is how
+// the CUDA library has it, each takes two more instructions to load.
+static __constant__ auto exp_terms = series::kExpTerms<double>;
+
+TENSORAD_INLINE float exp(float x) { return expf(x); }
+
+TENSORAD_INLINE double exp(double x) {
+  const double rounded = (x * kLog2E) + series::kRounder<double>;
+  const double n = rounded - series::kRounder<double>;
+  const double reduced =
+      series::horner((x - (n * series::kLn2High)) - (n * series::kLn2Low), exp_terms);
+  if (!(abs(x) < 700)) return ::exp(x);  // 2^n would leave the exponent's range
+  return __hiloint2double(__double2hiint(reduced) + (__double2loint(rounded) << 20),
+                          __double2loint(reduced));
+}
+#else
+using std::exp;
+#endif
 
 TENSORAD_INLINE bool any(bool mask) { return mask; }
 

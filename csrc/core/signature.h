@@ -17,7 +17,7 @@ enum class Kind : uint8_t { kReal, kInt64, kInt32 };
 enum Trait : uint8_t {
   kOptional = 1 << 0,    // may be absent, which means zero
   kBroadcasts = 1 << 1,  // its core axis may have length 1, or be missing
-  kDense = 1 << 2,       // kernels need its core axes contiguous
+  kDense = 1 << 2,       // kernels need its core axes in memory, and not expanded
   kSaved = 1 << 3,       // an output that the derivative kernels read
   kAuxiliary = 1 << 4,   // a real output that is not differentiated
 };

@@ -34,8 +34,7 @@ bool if_saved(Operand& operand) { return operand.is(kSaved); }
 // A tangent or gradient of this operand.
 bool as_derivative(Operand& operand) {
   if (!operand.differentiable()) return false;
-  operand.traits =
-      kOptional | (operand.traits & kBroadcasts) | (operand.axes.size() > 1 ? kDense : 0);
+  operand.traits = kOptional | (operand.traits & kBroadcasts);
   return true;
 }
 

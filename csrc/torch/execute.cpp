@@ -127,12 +127,11 @@ class Binder {
     const auto stride = merged_stride(tensor, tensor.dim(), full, outer_rank_, rank);
     if (tensor.numel() == 0) return {.present = true};
     const bool single = c10::multiply_integers(at::IntArrayRef(full).slice(outer_rank_)) == 1;
-    if (!stride || (operand.is(kDense) && *stride != 1 && !single)) {
-      return bind(keep(tensor.contiguous()), operand);
-    }
-    if (!batch_stride) return bind(keep(tensor.expand(full).contiguous()), operand);
+    const bool row_fits = stride == 1 || (stride == 0 && (single || !operand.is(kDense)));
+    if (!row_fits && !tensor.is_contiguous()) return bind(keep(tensor.contiguous()), operand);
+    if (!row_fits || !batch_stride) return bind(keep(tensor.expand(full).contiguous()), operand);
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): kernels write only to results
-    return {const_cast<void*>(tensor.const_data_ptr()), *batch_stride, *stride, 0, 0, true};
+    return {const_cast<void*>(tensor.const_data_ptr()), *batch_stride, stride.value_or(0), 0, 0, true};
   }
 
  private:

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils.checkpoint import checkpoint
 
 from .samples import Case
@@ -34,23 +33,23 @@ def test_opcheck(row, device):
 
 
 @every_row
+@torch._dynamo.config.patch(error_on_recompile=True)
 def test_compiles_to_one_graph_for_three_sizes(row, device):
     torch.compiler.reset()
     op = row.op
-    counter = CompileCounterWithBackend("aot_eager" if row.function else "inductor")
-    compiled = torch.compile(lambda *x: op(*x), backend=counter, fullgraph=True, dynamic=True)
+    backend = "aot_eager" if row.function else "inductor"
+    compiled = torch.compile(lambda *x: op(*x), backend=backend, fullgraph=True, dynamic=True)
     for size, batch, knots in ((67, 7, 9), (70, 8, 10), (99, 6, 13)):
         case = Case(size if row.largest > 111 else size // 4, (batch,), knots=knots)
-        arguments = raw_arguments(row, case, device)
         if row.is_random:  # the number of paths is an option, not a size
-            arguments = raw_arguments(row, case._replace(size=67), device)
+            case = case._replace(size=67)
+        arguments = raw_arguments(row, case, device)
         actual, expected = as_tuple(compiled(*arguments)), as_tuple(op(*arguments))
         assert_same_bits(actual, expected)
         if row.order > 0:
             leaves = [x for x in arguments if isinstance(x, torch.Tensor) and x.requires_grad]
             losses = (scalar(x for x in each if x.requires_grad) for each in (actual, expected))
             assert_near(*(torch.autograd.grad(loss, leaves) for loss in losses), 1e-12)
-    assert counter.frame_count == 1
 
 
 @every_row

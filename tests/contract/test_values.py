@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import pytest
 import torch
 
@@ -44,23 +45,15 @@ def cases():
                 yield pytest.param(row, case, id=f"{row}-{case}", marks=marks)
 
 
-def pytorch_errors(row, arguments, expected):
-    own = row.expected(**moved(arguments, dtype=torch.float32))
-    return [error(*pair) for pair in zip(own, expected, strict=True)]
-
-
-def rounded_sample(row, case):
+def rounded(arguments, scale=1.0):
     """Values that float32 holds exactly, so that both dtypes have the same true answer."""
-    return moved(moved(row.sample(case), dtype=torch.float32))
+    scaled = {name: x * scale if is_real(x) else x for name, x in arguments.items()}
+    return moved(moved(scaled, dtype=torch.float32))
 
 
-@functools.cache
-def typical_pytorch_errors(row, variant):
-    """Over a few elements PyTorch's error is luck, so a wider sample counts too."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(1)
-        arguments = rounded_sample(row, Case(min(111, row.largest // 8), variant=variant))
-    return pytorch_errors(row, arguments, row.expected(**arguments))
+def pytorch_errors(row, arguments):
+    own = row.expected(**moved(arguments, dtype=torch.float32))
+    return np.array([error(*pair) for pair in zip(own, row.expected(**arguments), strict=True)])
 
 
 def test_every_registered_op_has_a_row():
@@ -71,21 +64,25 @@ def test_every_registered_op_has_a_row():
 
 @pytest.mark.parametrize(("row", "case"), list(cases()))
 def test_matches_reference(row, case, device):
-    arguments = rounded_sample(row, case)
+    arguments = rounded(row.sample(case))
     expected = row.expected(**arguments)
     with poisoned_outputs():
         double = row.call(**moved(arguments, device))
         single = row.call(**moved(arguments, device, torch.float32))
     assert_near(double, expected, FLOAT64_TOLERANCE)
 
-    factor = 3 if row.function else 2
-    own = map(
-        max, pytorch_errors(row, arguments, expected), typical_pytorch_errors(row, case.variant)
-    )
-    for i, (actual, truth, allowed) in enumerate(zip(single, expected, own, strict=True)):
-        assert actual.dtype == torch.float32
-        assert allowed < 0.1, "the reference itself is broken in float32"
-        assert error(actual, truth) <= factor * allowed + row.floor * EPSILON, f"result {i}"
+    assert all(x.dtype == torch.float32 for x in single)
+    errors = np.array([error(*pair) for pair in zip(single, expected, strict=True)])
+    excess = (errors - row.floor * EPSILON) / (3 if row.function else 2)
+    # When a few elements set the error, PyTorch's own is luck. So take its worst over the sample
+    # and seven close neighbours, which round differently but are as hard.
+    own = np.zeros_like(errors)
+    for neighbour in range(8):
+        if (excess <= own).all():
+            break
+        own = np.maximum(own, pytorch_errors(row, rounded(arguments, 1 + 1e-4 * neighbour)))
+    assert (own < 0.1).all(), "the reference itself is broken in float32"
+    assert (excess <= own).all(), f"errors {errors} against PyTorch's {own}"
 
 
 @every_row

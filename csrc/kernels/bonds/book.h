@@ -3,11 +3,10 @@
 #pragma once
 
 #include "core/launch.h"
+#include "core/tune.h"
 #include "kernels/bonds/operands.h"
 
 namespace tensorad::TENSORAD_TARGET {
-
-static_assert(book::kSliceWidth == kWarpSize);
 
 // The bonds that one step of a kernel owns.
 template <class S>
@@ -17,7 +16,7 @@ struct Bonds {
   Source<S> times;
   Source<S> amounts;
   int64_t begin;  // the first lane's first flow
-  int64_t end;
+  int rows;
   int64_t index[kWidth<S>];  // in the caller's order; -1 in a lane without a bond
   bool valid;                // false if the slice's offsets fall or overrun
 
@@ -42,25 +41,43 @@ struct Bonds {
   }
 
   [[nodiscard]] TENSORAD_INLINE N last_time() const {
-    return begin < end ? times.load_dense(end - book::kSliceWidth) : N();
+    return rows > 0 ? times.load_dense(begin + (int64_t{rows - 1} * book::kSliceWidth)) : N();
   }
 
-  // Calls visit(position, time, amount) for each row. The next row is loaded before this one is
-  // used, so that its latency hides behind the arithmetic.
+  // Calls visit(position, time, amount) for each row. To hide the latency of memory, the next row
+  // is loaded before this one is used, and one further on is sent for.
   template <class Visit>
   TENSORAD_INLINE void for_each_flow(Visit visit) const {
-    if (begin >= end) return;
-    N next_time = times.load_dense(begin);
-    N next_amount = amounts.load_dense(begin);
-    for (int64_t position = begin; position < end; position += book::kSliceWidth) {
+    constexpr int kPrefetchRows = TUNE_PREFETCH;
+    constexpr int64_t kRow = book::kSliceWidth;
+    if (rows == 0) return;
+    Source<S> time_at = times;
+    Source<S> amount_at = amounts;
+    const auto advance = [&](int64_t elements) {
+      time_at.advance_dense(elements);
+      amount_at.advance_dense(elements);
+    };
+    const auto prefetch = [&](int ahead) {
+      time_at.prefetch(ahead * kRow);
+      amount_at.prefetch(ahead * kRow);
+    };
+    advance(begin);
+    N next_time = time_at.load_dense(0);
+    N next_amount = amount_at.load_dense(0);
+    TENSORAD_UNROLL
+    for (int ahead = 2; ahead < kPrefetchRows; ++ahead) {
+      if (ahead < rows) prefetch(ahead);
+    }
+    for (int left = rows - 1; left >= 0; --left) {
       const N time = next_time;
       const N amount = next_amount;
-      const int64_t ahead = position + book::kSliceWidth;
-      if (ahead < end) {
-        next_time = times.load_dense(ahead);
-        next_amount = amounts.load_dense(ahead);
+      if (kPrefetchRows > 0 && left >= kPrefetchRows) prefetch(kPrefetchRows);
+      advance(kRow);
+      if (left > 0) {
+        next_time = time_at.load_dense(0);
+        next_amount = amount_at.load_dense(0);
       }
-      visit(position, time, amount);
+      visit(begin + ((rows - 1 - left) * kRow), time, amount);
     }
   }
 };
@@ -83,7 +100,7 @@ struct Book {
         size(call.extent[book::kBondAxis]) {}
 
   [[nodiscard]] Work work(const Call& call) const {
-    const int64_t lanes = whole_warps(size);
+    const int64_t lanes = divide_up(size, book::kSliceWidth) * book::kSliceWidth;
     return {call.batch, lanes, 8 + (4 * rows * book::kSliceWidth / larger<int64_t>(lanes, 1))};
   }
 
@@ -93,11 +110,11 @@ struct Book {
     const int64_t column = first % book::kSliceWidth;
     const int64_t first_row = slices.row(row)[slice];
     const int64_t end_row = slices.row(row)[slice + 1];
-    const bool valid = first_row >= 0 && first_row <= end_row && end_row <= rows;
+    const bool valid = first_row >= 0 && first_row <= end_row && end_row <= rows && end_row - first_row <= book::kMaxRows;
     Bonds<S> bonds{times.row(row),
                    amounts.row(row),
                    ((valid ? first_row : 0) * book::kSliceWidth) + column,
-                   ((valid ? end_row : 0) * book::kSliceWidth) + column,
+                   valid ? static_cast<int>(end_row - first_row) : 0,
                    {},
                    valid};
     for (int i = 0; i < kWidth<S>; ++i) {

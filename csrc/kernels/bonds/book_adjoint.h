@@ -2,6 +2,7 @@
 // bond's flows, in one pass.
 #pragma once
 
+#include "kernels/bonds/curve_adjoint.h"
 #include "kernels/bonds/discounting.h"
 
 namespace tensorad::TENSORAD_TARGET {
@@ -81,7 +82,7 @@ struct BookGradients {
         d_time += pv * w.by_time;
         d_blend = pv * w.by_blend;
       }
-      d_time += adjoint.add(flow.point, d_zero * flow.by_zero, d_blend);
+      d_time += adjoint.add(t, flow.point, d_zero * flow.by_zero, d_blend);
       total.add(weighted);
       by_shift.add(d_rate * flow.by_shift);
       if (d_amounts) d_amounts.row(row).store(position, kWidth<S>, keep(live, discount * w.value));
@@ -99,7 +100,7 @@ struct BookGradients {
 
  private:
   struct NoCurve {
-    TENSORAD_INLINE N add(const CurvePoint<N>& /*point*/, const N& /*d_rate*/,
+    TENSORAD_INLINE N add(const N& /*t*/, const CurvePoint<N>& /*point*/, const N& /*d_rate*/,
                           const N& /*d_blend*/) const {
       return N();
     }

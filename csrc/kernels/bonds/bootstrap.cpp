@@ -65,23 +65,27 @@ struct ParCurve {
     using V = Lanes<double>;
     const int k = rates.next;
     const D tenor = tenors[k];
-    const double previous = k == 0 ? kInfinity<double> : primal(tenors[k - 1]);
+    const double previous = k == 0 ? 0 : primal(tenors[k - 1]);
     const int coupons = static_cast<int>(std::ceil(primal(tenor) * frequency));
-    CurveCursor<D, Curve<Quotes<D, S>, TrialRates<D>>> cursor(
-        {tenors, rates, k + 1, interpolation});
+    
     N value{};
     V slope{};
     V gross{};
-    for (int first = 0; first < coupons; first += kTeamSize<D>) {
+    for (int first = 0; first < coupons; first += kTeamThreads * kWidth<D>) {
       const V j = from_lanes<double>([&](int i) { return first + team_rank(i); });
       const auto exists = j < static_cast<double>(coupons);
       const N t = splat(tenor) - (keep(exists, j) / frequency);
       const N accrual = select(j == static_cast<double>(coupons - 1), t, N(1 / frequency));
       const N amount = (splat(yields[k]) * accrual) + keep(j == V(), V(1.0));
-      const CurvePoint<N> point = cursor.at(t);
+      Segment<N> segments;
+      for (int i = 0; i < kWidth<D>; ++i) {
+        const int index =
+            find_segment([&](int j) { return primal(tenors[j]); }, k, lane(primal(t), i));
+        set_lane(segments, i, make_segment<D>(tenors, rates, k + 1, index, interpolation));
+      }
+      const CurvePoint<N> point = segments.at(t, interpolation);
       const N pv = keep(exists, amount * exp(-point.rate * t));
-      const V own_share =
-          select(j == V() || k == 0, V(1.0), keep(primal(t) >= previous, primal(point.blend)));
+      const V own_share = k == 0 ? V(1.0) : keep(primal(t) >= previous, primal(point.blend));
       value += pv;
       slope -= primal(pv) * primal(t) * own_share;
       gross += abs(primal(pv));

@@ -1,90 +1,183 @@
-// Interpolation on a zero curve, and its adjoint.
+// Interpolation on a zero curve.
 //
-// Both interpolations have the form z(t) = z0 + blend * (z1 - z0) between knots T0 and T1. With
-// w = (t - T0) / (T1 - T0), blend is w for linear_zero, and w T1 / t for log_discount.
+// Between knots T0 and T1, both interpolations have the form z(t) = z0 + blend * (z1 - z0):
+//   linear_zero    blend = (t - T0) gain,             gain = 1 / (T1 - T0)
+//   log_discount   blend = (t - T0) (1 + gain) / t,   gain = T0 / (T1 - T0)
+// Segment j of K + 1 lies below knot j. A flat end is a segment with no gain.
 #pragma once
 
-#include "core/access.h"
+#include "core/launch.h"
 #include "kernels/bonds/operands.h"
 
 namespace tensorad::TENSORAD_TARGET {
-
-// `Times` and `Rates` are anything that gives a scalar for a knot's index.
-template <class Times, class Rates = Times>
-struct Curve {
-  Times times;
-  Rates rates;
-  int count;
-  Interpolation interpolation;
-
-  // Whether the knots are finite and rise from zero (from above zero for log_discount).
-  // The whole team must call this together.
-  template <class S>
-  [[nodiscard]] TENSORAD_INLINE bool valid() const {
-    constexpr int kMembers = kTeamSize<S> / kWidth<S>;
-    bool rising = true;
-    for (int k = team_rank(0); k < count; k += kMembers) {
-      const auto time = primal(times[k]);
-      const bool may_be_zero = k == 0 && interpolation == kLinearZero;
-      const auto before = k == 0 ? 0 : primal(times[k - 1]);
-      rising = rising && is_finite(time) && (time > before || (may_be_zero && time == 0));
-    }
-    return team_all(rising);
-  }
-};
-
-// The curves of a call, one for each batch row.
-template <class S>
-struct CurveSource {
-  Curve<Source<S>> curves;
-
-  CurveSource(const Call& call, int knots, int rates, int64_t count, int64_t interpolation)
-      : curves{input_source<S>(call, knots), input_source<S>(call, rates), static_cast<int>(count),
-               static_cast<Interpolation>(interpolation)} {}
-
-  [[nodiscard]] TENSORAD_INLINE Curve<Source<S>> row(int64_t row) const {
-    return {curves.times.row(row), curves.rates.row(row), curves.count, curves.interpolation};
-  }
-};
 
 template <class N>
 struct CurvePoint {
   N rate;
   N blend;
-  N position;  // w
-  N stretch;   // blend / w
 };
 
-// Reads a curve at one time after another. Each lane keeps its last segment, since a bond's next
-// flow is usually in the same one or the next. A flat end is a segment of its own, with w = 0.
-template <class S, class CurveType = Curve<Source<S>>>
+template <class N>
+struct BlendSlopes {
+  N by_time, by_lower, by_upper;
+};
+
+// One segment if N is a scalar, or one for each lane.
+template <class N>
+struct alignas(kPacketAlignment<N>) Segment {
+  using T = Element<N>;
+  using V = Primal<N>;
+
+  N start{};  // T0
+  V until{};  // it holds the times in [start, until)
+  N gain{};
+  N rate{};  // z0
+  N rise{};  // z1 - z0
+
+  [[nodiscard]] TENSORAD_INLINE auto holds(V time) const {
+    return time >= primal(start) && time < until;
+  }
+
+  [[nodiscard]] TENSORAD_INLINE CurvePoint<N> at(const N& t, Interpolation interpolation) const {
+    const N blend = interpolation == kLinearZero
+                        ? (t - start) * gain
+                        : keep(primal(gain) != V(), (t - start) * (gain + T(1)) / t);
+    return {rate + (blend * rise), blend};
+  }
+
+  // The derivatives of the blend by t, T0 and T1.
+  [[nodiscard]] TENSORAD_INLINE BlendSlopes<N> slopes(const N& t, const N& blend,
+                                                      Interpolation interpolation) const {
+    if (interpolation == kLinearZero) return {gain, (blend - T(1)) * gain, -blend * gain};
+    const auto sloped = primal(gain) != V();
+    const N stretch = (gain + T(1)) / t;
+    const N blend_per_width = blend * gain / start;
+    return {keep(sloped, stretch * start / t), keep(sloped, blend_per_width - stretch),
+            keep(sloped, -blend_per_width * gain / (gain + T(1)))};
+  }
+};
+
+template <class N, class S>
+TENSORAD_INLINE void set_lane(Segment<N>& lanes, int i, const Segment<S>& segment) {
+  set_lane(lanes.start, i, segment.start);
+  set_lane(lanes.until, i, segment.until);
+  set_lane(lanes.gain, i, segment.gain);
+  set_lane(lanes.rate, i, segment.rate);
+  set_lane(lanes.rise, i, segment.rise);
+}
+
+// Segment j of a curve. `times` and `rates` are anything that gives an S for a knot's index.
+template <class S, class Times, class Rates>
+TENSORAD_INLINE Segment<S> make_segment(const Times& times, const Rates& rates, int knots, int j,
+                                        Interpolation interpolation) {
+  using T = Element<S>;
+  // log_discount continues its last slope instead of going flat.
+  const bool endless = j == knots || (j == knots - 1 && interpolation == kLogDiscount);
+  const T until = endless ? T(kInfinity<T>) : primal(times[j]);
+  if (j == 0) return {S(std::numeric_limits<T>::lowest() / 2), until, S(), rates[0], S()};
+  const S start = times[j - 1];
+  if (j == knots) return {start, until, S(), rates[j - 1], S()};
+  const S gain = (interpolation == kLinearZero ? S(T(1)) : start) / (times[j] - start);
+  return {start, until, gain, rates[j - 1], rates[j] - rates[j - 1]};
+}
+
+// The first segment that ends after `time`, by bisection.
+template <class T, class End>
+TENSORAD_INLINE int find_segment(End end_of, int last, T time) {
+  int low = 0;
+  while (low < last) {
+    const int middle = (low + last) / 2;
+    if (end_of(middle) <= time) {
+      low = middle + 1;
+    } else {
+      last = middle;
+    }
+  }
+  return low;
+}
+
+// The segments of a call's curves, laid out in the workspace by a small kernel of their own.
+// A curve whose knots are not finite and rising gets segments of NaN.
+template <class S>
+class Curves {
+ public:
+  Curves(const Call& call, int times, int rates, int64_t knots, int64_t interpolation)
+      : knots_(static_cast<int>(knots)), interpolation_(static_cast<Interpolation>(interpolation)) {
+    bool shared = true;
+    for (const Views* views : {&call.inputs, call.directions.data(), &call.directions[1]}) {
+      shared = shared && (*views)[times].batch_stride == 0 && (*views)[rates].batch_stride == 0;
+    }
+    const int64_t count = shared ? 1 : call.batch;
+    batch_stride_ = shared ? 0 : knots + 1;
+    segments_ = call.context.allocate<Segment<S>>(count * (knots + 1));
+    for_each_team<char>(call.context, count, knots, 0,
+                        Fill{*this, input_source<S>(call, times), input_source<S>(call, rates)});
+  }
+
+  [[nodiscard]] TENSORAD_HOST_INLINE int knots() const { return knots_; }
+  [[nodiscard]] TENSORAD_INLINE Interpolation interpolation() const { return interpolation_; }
+  [[nodiscard]] TENSORAD_INLINE Segment<S>* row(int64_t row) const {
+    return segments_ + (row * batch_stride_);
+  }
+
+  struct Fill;
+
+ private:
+  int knots_;
+  Interpolation interpolation_;
+  int64_t batch_stride_;
+  Segment<S>* segments_;
+};
+
+template <class S>
+struct Curves<S>::Fill {
+  Curves curves;
+  Source<S> times;
+  Source<S> rates;
+
+  TENSORAD_INLINE void operator()(int64_t row, char* /*scratch*/) const {
+    const Source<S> knot = times.row(row);
+    bool rising = true;
+    for (int k = team_rank(0); k < curves.knots(); k += kTeamThreads) {
+      const auto time = primal(knot[k]);
+      const bool may_be_zero = k == 0 && curves.interpolation() == kLinearZero;
+      const auto before = k == 0 ? 0 : primal(knot[k - 1]);
+      rising = rising && is_finite(time) && (time > before || (may_be_zero && time == 0));
+    }
+    const bool valid = team_all(rising);
+    for (int j = team_rank(0); j <= curves.knots(); j += kTeamThreads) {
+      Segment<S> segment =
+          make_segment<S>(knot, rates.row(row), curves.knots(), j, curves.interpolation());
+      if (!valid) segment.gain *= S(Element<S>(kNaN<Element<S>>));
+      curves.row(row)[j] = segment;
+    }
+  }
+};
+
+// Reads a curve at one time after another. Each lane keeps its segment in registers, since a bond's
+// next flow is usually in the same one or the next.
+template <class S>
 class CurveCursor {
  public:
   using N = Lanes<S>;
-  using T = Element<S>;
 
-  TENSORAD_INLINE explicit CurveCursor(const CurveType& curve) : curve_(curve) {}
+  TENSORAD_INLINE CurveCursor(const Curves<S>& curves, int64_t row)
+      : knots_(curves.knots()), interpolation_(curves.interpolation()) {
+    for (auto& entry : entry_) entry = curves.row(row);
+  }
 
   // Calls leave(lane) before a lane moves to another segment.
   template <class Leave>
   TENSORAD_INLINE CurvePoint<N> at(const N& t, Leave leave) {
-    const Values<S> time = primal(t);
-    const Conditions<S> inside = time >= from_ && time < until_;
+    const Conditions<S> inside = current_.holds(primal(t));
     if (!all(inside)) {
       for (int i = 0; i < kWidth<S>; ++i) {
         if (lane(inside, i)) continue;
         leave(i);
-        move(i, lane(time, i));
+        move(i, lane(primal(t), i));
       }
     }
-    const N position = (t - start_) * inverse_width_;
-    CurvePoint<N> point{N(), position, position, N(T(1))};
-    if (curve_.interpolation == kLogDiscount) {
-      point.stretch = keep(sloped(), end_ / t);
-      point.blend = position * point.stretch;
-    }
-    point.rate = rate_ + (point.blend * rise_);
-    return point;
+    return current_.at(t, interpolation_);
   }
 
   TENSORAD_INLINE CurvePoint<N> at(const N& t) {
@@ -92,170 +185,35 @@ class CurveCursor {
   }
 
   // The knots on either side of a lane's last time. They are the same on a flat end.
-  [[nodiscard]] TENSORAD_INLINE int lower(int i) const { return larger(segment_[i], 0); }
-  [[nodiscard]] TENSORAD_INLINE int upper(int i) const {
-    return smaller(segment_[i] + 1, curve_.count - 1);
-  }
+  [[nodiscard]] TENSORAD_INLINE int lower(int i) const { return larger(index_[i] - 1, 0); }
+  [[nodiscard]] TENSORAD_INLINE int upper(int i) const { return smaller(index_[i], knots_ - 1); }
 
-  // The derivative of the rate by the blend.
-  [[nodiscard]] TENSORAD_INLINE const N& rise() const { return rise_; }
-
-  struct BlendSlopes {
-    N by_time, by_lower, by_upper;
-  };
-
-  // The derivatives of the last point's blend by t, T0 and T1.
-  [[nodiscard]] TENSORAD_INLINE BlendSlopes blend_slopes(const CurvePoint<N>& point) const {
-    const N slope = point.stretch * inverse_width_;
-    BlendSlopes slopes{slope, (point.position - T(1)) * slope, -point.position * slope};
-    if (curve_.interpolation == kLogDiscount) {
-      const N blend_over_end = keep(sloped(), point.blend / end_);
-      slopes.by_time -= blend_over_end * point.stretch;
-      slopes.by_upper += blend_over_end;
-    }
-    return slopes;
+  [[nodiscard]] TENSORAD_INLINE const N& rise() const { return current_.rise; }
+  [[nodiscard]] TENSORAD_INLINE BlendSlopes<N> slopes(const N& t, const N& blend) const {
+    return current_.slopes(t, blend, interpolation_);
   }
 
  private:
-  [[nodiscard]] TENSORAD_INLINE Conditions<S> sloped() const {
-    return primal(inverse_width_) != Values<S>();
-  }
-
-  [[nodiscard]] TENSORAD_INLINE T knot(int k) const { return primal(curve_.times[k]); }
-
-  // The last knot at or before `time`, or -1. The search first tries `guess`.
-  [[nodiscard]] TENSORAD_INLINE int search(T time, int guess) const {
-    int low = -1;
-    int high = curve_.count;
-    for (int probe = guess, tries = 0; high - low > 1; ++tries) {
-      if (knot(probe) <= time) {
-        low = probe;
-      } else {
-        high = probe;
-      }
-      probe = tries == 0 && low == guess ? guess + 1 : (low + high) >> 1;
+  TENSORAD_INLINE void move(int i, Element<S> time) {
+    if (index_[i] < knots_) {
+      ++index_[i];
+      ++entry_[i];
     }
-    return low;
-  }
-
-  TENSORAD_INLINE void move(int i, T time) {
-    const int last = curve_.count - 1;
-    // log_discount continues its last segment instead of going flat.
-    const int final_segment = curve_.interpolation == kLogDiscount ? last - 1 : last;
-    const int segment = smaller(search(time, upper(i)), final_segment);
-    segment_[i] = segment;
-    const S start = curve_.times[lower(i)];
-    const S end = curve_.times[upper(i)];
-    const S rate = curve_.rates[lower(i)];
-    set_lane(from_, i, segment < 0 ? -kInfinity<T> : primal(start));
-    set_lane(until_, i, segment == final_segment ? kInfinity<T> : primal(end));
-    set_lane(start_, i, start);
-    set_lane(end_, i, end);
-    set_lane(inverse_width_, i, lower(i) == upper(i) ? S() : S(T(1)) / (end - start));
-    set_lane(rate_, i, rate);
-    set_lane(rise_, i, S(curve_.rates[upper(i)]) - rate);
-  }
-
-  CurveType curve_;
-  int segment_[kWidth<S>] = {};
-  Values<S> from_ = kInfinity<T>;  // the segment holds the times in [from_, until_)
-  Values<S> until_ = kInfinity<T>;
-  N start_{}, end_{}, inverse_width_{}, rate_{}, rise_{};
-};
-
-// Terms for the two knots of each lane's segment, gathered until the lane leaves it.
-template <class S>
-class SegmentSums {
- public:
-  TENSORAD_INLINE void add(const Lanes<S>& lower, const Lanes<S>& upper) {
-    lower_ += convert<double>(highest(lower));
-    upper_ += convert<double>(highest(upper));
-  }
-
-  // Hands lane i's sums to emit(knot, sum), and clears them.
-  template <class Cursor, class Emit>
-  TENSORAD_INLINE void flush(int i, const Cursor& cursor, Emit emit) {
-    emit(cursor.lower(i), lane(lower_, i));
-    emit(cursor.upper(i), lane(upper_, i));
-    set_lane(lower_, i, 0.0);
-    set_lane(upper_, i, 0.0);
-  }
-
- private:
-  Wide<S> lower_{}, upper_{};
-};
-
-// Where a curve's gradients go. Bin k is zero rate k, and bin count + k is knot time k.
-template <class T>
-struct CurveGradients {
-  Sink<T> d_knots;
-  Sink<T> d_rates;
-  int count;
-
-  [[nodiscard]] int bins() const {
-    if (d_knots) return 2 * count;
-    return d_rates ? count : 0;
-  }
-
-  TENSORAD_INLINE void finish(int64_t row, int bin, double total) const {
-    if (bin >= count) {
-      d_knots.row(row).set(bin - count, total);
-    } else if (d_rates) {
-      d_rates.row(row).set(bin, total);
+    Segment<S> segment = *entry_[i];
+    if (!segment.holds(time)) {
+      const Segment<S>* table = entry_[i] - index_[i];
+      index_[i] = find_segment([&](int j) { return table[j].until; }, knots_, time);
+      entry_[i] = table + index_[i];
+      segment = *entry_[i];
     }
+    set_lane(current_, i, segment);
   }
+
+  int knots_;
+  Interpolation interpolation_;
+  int index_[kWidth<S>] = {};
+  const Segment<S>* entry_[kWidth<S>] = {};  // at index_ in the table
+  Segment<N> current_;  // it starts empty
 };
-
-// Takes cotangents on a cursor's points back to the knots. Lanes that are not `live` add nothing.
-template <class S, class Bins>
-class CurveAdjoint {
- public:
-  using N = Lanes<S>;
-
-  TENSORAD_INLINE CurveAdjoint(const CurveCursor<S>& cursor,
-                               const CurveGradients<Element<S>>& gradients, const Bins& bins,
-                               Conditions<S> live, bool by_time)
-      : cursor_(cursor), gradients_(gradients), bins_(bins), live_(live), by_time_(by_time) {}
-
-  // Adds the cotangents on the last point's rate and blend, and returns their effect on its time.
-  TENSORAD_INLINE N add(const CurvePoint<N>& point, const N& d_rate, const N& d_blend) {
-    const N d_upper = d_rate * point.blend;
-    rates_.add(d_rate - d_upper, d_upper);
-    if (!by_time_ && !gradients_.d_knots) return N();
-    const auto slopes = cursor_.blend_slopes(point);
-    const N total = d_blend + (d_rate * cursor_.rise());
-    knots_.add(total * slopes.by_lower, total * slopes.by_upper);
-    return total * slopes.by_time;
-  }
-
-  TENSORAD_INLINE void leave(int i) {
-    if (!lane(live_, i)) return;
-    if (gradients_.d_rates) {
-      rates_.flush(i, cursor_, [&](int knot, double sum) { bins_.add(knot, sum); });
-    }
-    if (gradients_.d_knots) {
-      knots_.flush(i, cursor_,
-                   [&](int knot, double sum) { bins_.add(gradients_.count + knot, sum); });
-    }
-  }
-
-  TENSORAD_INLINE void finish() {
-    for (int i = 0; i < kWidth<S>; ++i) leave(i);
-  }
-
- private:
-  const CurveCursor<S>& cursor_;
-  const CurveGradients<Element<S>>& gradients_;
-  const Bins& bins_;
-  Conditions<S> live_;
-  bool by_time_;
-  SegmentSums<S> rates_, knots_;
-};
-
-// 1 for a valid row and NaN for a bad one. As a factor it marks the value and every derivative.
-template <class S>
-TENSORAD_INLINE Lanes<S> one_or_nan(bool valid) {
-  return Values<S>(valid ? Element<S>(1) : kNaN<Element<S>>);
-}
 
 }  // namespace tensorad::TENSORAD_TARGET

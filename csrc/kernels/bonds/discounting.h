@@ -45,7 +45,7 @@ class CurveDiscounting {
   static constexpr T kTypicalQuote = T(0.02);
 
   struct Operands {
-    CurveSource<S> curves;
+    Curves<S> curves;
     T period;  // 1 / m, or 0 for continuous compounding
 
     explicit Operands(const Call& call)
@@ -57,9 +57,7 @@ class CurveDiscounting {
   };
 
   TENSORAD_INLINE CurveDiscounting(const Operands& operands, int64_t row, const Bonds<S>& bonds)
-      : cursor_(operands.curves.row(row)),
-        period_(operands.period),
-        valid_(operands.curves.row(row).template valid<S>() && bonds.valid) {}
+      : cursor_(operands.curves, row), period_(operands.period), valid_(bonds.valid) {}
 
   // Whether every flow's rate moves one for one with the shift.
   [[nodiscard]] TENSORAD_INLINE bool parallel() const { return period_ == 0; }
@@ -67,7 +65,7 @@ class CurveDiscounting {
   [[nodiscard]] TENSORAD_INLINE const CurveCursor<S>& cursor() const { return cursor_; }
 
   [[nodiscard]] TENSORAD_INLINE BondTerms<N> terms(const N& spread) const {
-    return {spread, one_or_nan<S>(valid_), N(T(1)), N(), N()};
+    return {spread, N(valid_ ? T(1) : T(kNaN<T>)), N(T(1)), N(), N()};
   }
 
   template <class Leave>

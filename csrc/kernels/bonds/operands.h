@@ -28,6 +28,7 @@ enum Choice : uint8_t { kInterpolation, kFrequency };
 // Lane l of slice s is bond order[s * kSliceWidth + l]. A shorter bond is padded with zero amounts.
 namespace book {
 inline constexpr int kSliceWidth = 32;
+inline constexpr int64_t kMaxRows = INT32_MAX;  // of a slice
 // The quote is a spread, a yield or a price. A function discounts either on a curve or at a yield.
 enum Input : uint8_t { kTimes, kAmounts, kSlices, kOrder, kQuote, kAccrued = 7 };
 enum CurveInput : uint8_t { kKnots = 5, kZeroRates };

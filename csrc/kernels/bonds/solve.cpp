@@ -6,29 +6,43 @@
 namespace tensorad::TENSORAD_TARGET {
 namespace {
 
+// Newton's method on the series, with log(v / target) taken as 2 (v - target) / (v + target).
+// It needs no safeguards: a lane that it does not settle within the series' reach is left NaN.
+template <class T, class Discounting>
+TENSORAD_INLINE Root<Lanes<T>> solve_on_series(const Bonds<T>& bonds, Discounting& discounting,
+                                               Lanes<T> target) {
+  using V = Lanes<T>;
+  constexpr int kMaxSteps = 8;
+  V x = Discounting::kTypicalQuote;
+  const ValueSeries<T> series(bonds, discounting, discounting.terms(x).shift);
+  Conditions<T> active = series.bounded();
+  Conditions<T> solved = false;
+  Settling<V, Conditions<T>> settling;
+  V slope{};
+  for (int step = 0; step < kMaxSteps && any(active); ++step) {
+    const BondTerms<V> terms = discounting.terms(x);
+    const Valuation<V> at = terms.apply(series.at(terms.shift));
+    const V residual = at.value - target;
+    x -= keep(active, 2 * residual * at.value / ((at.value + target) * at.slope));
+    slope = select(active, at.slope, slope);
+    const Conditions<T> settled = settling.observe(residual, target);
+    solved = solved || (active && settled && series.reaches(terms.shift));
+    active = active && !settled;
+  }
+  return {select(solved, x, V(kNaN<T>)), 1 / slope, V(T(kSolved))};
+}
+
 // Most bonds are solved on their series, from one pass over the flows. The rest (distressed
 // prices, mixed signs, periodic spreads) take a pass for each step of the safeguarded solver.
 template <class T, template <class> class Discounting>
 TENSORAD_INLINE Root<Lanes<T>> solve(QuotedBonds<T, Discounting>& own) {
   using V = Lanes<T>;
   const V target = own.quote + own.accrued;
-  V start = Discounting<T>::kTypicalQuote;
-  Root<V> quick{};
-  Conditions<T> done = false;
-  if (own.discounting.parallel()) {
-    const ValueSeries<T> series(own.bonds, own.discounting, own.discounting.terms(start).shift);
-    const auto evaluate = [&](V quote) {
-      const BondTerms<V> terms = own.discounting.terms(quote);
-      return terms.apply(series.at(terms.shift));
-    };
-    constexpr int kMaxSteps = 8;
-    quick = find_root(evaluate, target, start, own.bonds.present() && series.bounded(), kMaxSteps);
-    const V distance = series.distance(own.discounting.terms(quick.x).shift);
-    done = distance <= ValueSeries<T>::kReach;
-    start = select(distance <= 4 * ValueSeries<T>::kReach, quick.x, start);
-  }
-  const Root<V> slow = find_root([&](V quote) { return own.value(quote); }, target, start,
-                                 own.bonds.present() && !done);
+  Root<V> quick{kNaN<T>};
+  if (own.discounting.parallel()) quick = solve_on_series(own.bonds, own.discounting, target);
+  const Conditions<T> done = is_finite(quick.x);
+  const Root<V> slow = find_root([&](V quote) { return own.value(quote); }, target,
+                                 V(Discounting<T>::kTypicalQuote), own.bonds.present() && !done);
   return {select(done, quick.x, slow.x), select(done, quick.inverse_slope, slow.inverse_slope),
           select(done, quick.status, slow.status)};
 }
@@ -66,6 +80,7 @@ template <template <class> class Discounting>
 struct Solver {
   template <class S>
   struct Value {
+    static constexpr int kMinBlocks = kDepth<S> == 0 ? TUNE_FWD : 0;
     QuotedBook<S, Discounting> operands;
     SavedRoots<S> saved;
     Sink<Element<S>> roots, inverse_slopes;
@@ -98,6 +113,7 @@ struct Solver {
   template <class S>
   struct Backward : BookBackward<S, Discounting> {
     using Base = BookBackward<S, Discounting>;
+    static constexpr int kMinBlocks = kDepth<S> == 0 ? TUNE_BWD : 0;
     SavedRoots<S> saved;
     Source<S> cotangent;
 

@@ -21,13 +21,14 @@ class ValueSeries {
   TENSORAD_INLINE ValueSeries(const Bonds<T>& bonds, Discounting& discounting, V shift)
       : shift_(shift), centre_(bonds.last_time() / 2) {
     Sum<T> value;
+    V excess{};
     bonds.for_each_flow([&](int64_t /*position*/, V t, V amount) {
       V pv = amount * exp(-discounting.at(t, shift, [](int /*lane*/) {}).rate * t);
       const V u = t - centre_;
       const V u2 = u * u;
       const V u3 = u2 * u;
       const V u4 = u2 * u2;
-      bounded_ = bounded_ && amount >= V() && abs(u) <= centre_;
+      excess = select(amount >= V() && abs(u) <= centre_, excess, V(1));
       value.add(pv);
       TENSORAD_UNROLL
       for (int n = 0; n < kTerms; n += 4) {
@@ -39,6 +40,7 @@ class ValueSeries {
       }
     });
     terms_[0] = value.total();
+    bounded_ = excess == V();
     double inverse_factorial = 1;
     TENSORAD_UNROLL
     for (int n = 2; n < kTerms; ++n) {
@@ -50,8 +52,9 @@ class ValueSeries {
   // Whether the error bound holds for these bonds at all.
   [[nodiscard]] TENSORAD_INLINE Conditions<T> bounded() const { return bounded_; }
 
-  // x at this shift.
-  [[nodiscard]] TENSORAD_INLINE V distance(V shift) const { return abs(shift - shift_) * centre_; }
+  [[nodiscard]] TENSORAD_INLINE Conditions<T> reaches(V shift) const {
+    return abs(shift - shift_) * centre_ <= T(kReach);
+  }
 
   [[nodiscard]] TENSORAD_INLINE Valuation<V> at(V shift) const {
     const V back = shift_ - shift;

@@ -10,31 +10,46 @@
 
 namespace tensorad::TENSORAD_TARGET {
 
-// sqrt(-2 log u) times the cosine and sine of pi * half_turns.
+// sqrt(-2 log u) times the cosine and sine of an angle in (-pi, pi), from its cell of 2^16.
 template <class V>
-TENSORAD_INLINE void box_muller(V u, V half_turns, V& first, V& second) {
+TENSORAD_INLINE void box_muller(V u, V cell, V& first, V& second) {
+  using T = Element<V>;
 #ifdef __CUDACC__
   const V radius = sqrt(-2 * log(u));
 #else
   const V radius = sqrt(-2 * log_of_normal(u, V()));
 #endif
-  sincospi(half_turns, &second, &first);
+  sincospi((cell * T(0x1p-15)) + T(0x1p-16), &second, &first);
   first *= radius;
   second *= radius;
 }
 
 #ifdef __CUDACC__
 // Four instructions of the special function unit, each good to about 2^-21.
-TENSORAD_INLINE void box_muller(float u, float half_turns, float& first, float& second) {
+TENSORAD_INLINE void box_muller(float u, float cell, float& first, float& second) {
   float log2_u;
   float radius;
   asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(log2_u) : "f"(u));
   asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(radius) : "f"(fabsf(log2_u) * float(2 * kLn2)));
-  __sincosf(half_turns * float(kPi), &second, &first);
+  __sincosf((cell * float(0x1p-15 * kPi)) + float(0x1p-16 * kPi), &second, &first);
   first *= radius;
   second *= radius;
 }
 #endif
+
+// Byte i of `high` above the lowest byte of `low`, less 2^15.
+template <class T>
+TENSORAD_INLINE Lanes<T> centred_cell(Words<T> high, int i, Words<T> low) {
+#ifdef __CUDACC__
+  int cell;  // a selector with its top bit set copies that byte's sign
+  asm("prmt.b32 %0, %1, %2, %3;"
+      : "=r"(cell)
+      : "r"(low), "r"(high ^ 0x80808080U), "r"(0x8800 | (0x1110 * (4 + i))));
+  return static_cast<T>(cell);
+#else
+  return convert<T>((((high >> (8 * i)) & 0xffU) << 8) | (low & 0xffU)) - T(0x1p15);
+#endif
+}
 
 template <class T>
 class PseudoRandom {
@@ -44,7 +59,7 @@ class PseudoRandom {
   using Block = PhiloxBlock<Words<T>>;
 
   // Lane i follows path first_path + i.
-  TENSORAD_INLINE PseudoRandom(uint64_t seed, int64_t first_path) : seed_(seed) {
+  TENSORAD_INLINE PseudoRandom(uint64_t seed, int64_t first_path) : philox_(seed) {
     for (int i = 0; i < kWidth<T>; ++i) {
       const auto path = static_cast<uint64_t>(first_path + i);
       set_lane(path_low_, i, Word<T>{static_cast<uint32_t>(path)});
@@ -54,18 +69,18 @@ class PseudoRandom {
 
   // The bits for steps 2 * kPairs * index and on.
   [[nodiscard]] TENSORAD_INLINE Block block(uint32_t index) const {
-    return philox(Block{{path_low_, Words<T>(index), path_high_, Words<T>()}}, seed_);
+    return philox_(Block{{path_low_, Words<T>(index), path_high_, Words<T>()}});
   }
 
   TENSORAD_INLINE static void pair(const Block& bits, int i, V& first, V& second) {
-    const Words<T> angle = (((bits.word[3] >> (8 * i)) & 0xffU) << 8) | (bits.word[i] & 0xffU);
+    
     // Both are taken at the middle of their cell, so u is never 0 and no draw sits on 0.
     const V u = (convert<T>(bits.word[i]) * T(0x1p-32)) + T(0x1p-33);
-    box_muller(u, (convert<T>(angle) * T(0x1p-15)) + T(0x1p-16 - 1), first, second);
+    box_muller(u, centred_cell<T>(bits.word[3], i, bits.word[i]), first, second);
   }
 
  private:
-  uint64_t seed_;
+  Philox philox_;
   Words<T> path_low_{}, path_high_{};
 };
 
