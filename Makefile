@@ -35,8 +35,7 @@ lint: build
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | \
-	  xargs -n 1 -P "$$(getconf _NPROCESSORS_ONLN)" $(BIN)/clang-tidy --quiet -p build/tidy
+	$(BIN)/python .ci/tidy.py
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only .

@@ -17,7 +17,9 @@ SPOT_STRIKE_RATE_VOL_MATURITY = (100.0, 100.0, 0.03, 0.2, 1.0)
 
 
 def contract(device: torch.device) -> list[Tensor]:
-    return [torch.tensor(x, device=device, requires_grad=True) for x in SPOT_STRIKE_RATE_VOL_MATURITY]
+    return [
+        torch.tensor(x, device=device, requires_grad=True) for x in SPOT_STRIKE_RATE_VOL_MATURITY
+    ]
 
 
 def fused(

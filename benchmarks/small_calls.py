@@ -30,8 +30,12 @@ def _workload(
 
 def workloads(device: torch.device) -> Iterator[Workload]:
     bonds = [torch.rand(SIZE, device=device, requires_grad=True) for _ in range(4)]
-    yield _workload("zero_coupon_price", tad.bonds.zero_coupon_price, zero_coupon.plain_price, bonds)
-    yield _workload("zero_coupon_portfolio", zero_coupon.fused_total, zero_coupon.plain_total, bonds)
+    yield _workload(
+        "zero_coupon_price", tad.bonds.zero_coupon_price, zero_coupon.plain_price, bonds
+    )
+    yield _workload(
+        "zero_coupon_portfolio", zero_coupon.fused_total, zero_coupon.plain_total, bonds
+    )
 
     data = z_spread.uneven_bonds(SIZE, device)
     book, times, flows, knots = data.book, data.times, data.flows, data.knots

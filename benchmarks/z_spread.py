@@ -48,7 +48,9 @@ def uneven_bonds(size: int, device: torch.device) -> Bonds:
     times = first + 0.5 * j + rng.integers(0, 4, (size, MOST_FLOWS)) / 365
     flows = (j < counts) * rng.uniform(0.25, 4, (size, 1)) + 100.0 * (j == counts - 1)
     flat = (torch.tensor(x[j < counts], device=device) for x in (times, flows))
-    return _priced(tad.bonds.Book.from_cashflows(*flat, np.append(0, counts.cumsum())), times, flows)
+    return _priced(
+        tad.bonds.Book.from_cashflows(*flat, np.append(0, counts.cumsum())), times, flows
+    )
 
 
 def dated_bonds(size: int, device: torch.device) -> Bonds:

@@ -29,9 +29,10 @@ def zero_coupon_price(face, maturity, rate, spread):
     return face * torch.exp(-(rate + spread) * maturity)
 
 
-def zero_coupon_moments(face, maturity, rate, spread):
+def zero_coupon_portfolio(face, maturity, rate, spread):
     pv = zero_coupon_price(face, maturity, rate, spread)
-    return tuple((pv * weight).sum(-1) for weight in (1, rate + spread, maturity, maturity**2))
+    means = ((pv * x).sum(-1) / pv.sum(-1) for x in (rate + spread, maturity, maturity**2))
+    return pv.sum(-1), *means
 
 
 def curve_zero_rate(knots, zero_rates, t, interpolation):

@@ -73,11 +73,17 @@ def test_spreads_are_exact_on_both_sides_of_the_series_reach(device):
     offsets = 60 * torch.arange(402, device=device)
     spreads = torch.linspace(-0.1, 0.3, 401, dtype=torch.float64, device=device)
     prices = plain_price(times, amounts, offsets, spreads)
-    assert_close(z_spread(Book.from_cashflows(times, amounts, offsets), curve_on(device), prices), spreads, 1e-15)
+    assert_close(
+        z_spread(Book.from_cashflows(times, amounts, offsets), curve_on(device), prices),
+        spreads,
+        1e-15,
+    )
 
 
 def test_flows_of_mixed_or_negative_sign(device):
-    book = Book.from_cashflows(f64([0, 1, 2, 1, 2, 1, 2], device), [-100, 10, 110, -5, -105, -50, 200], [0, 3, 5, 7])
+    book = Book.from_cashflows(
+        f64([0, 1, 2, 1, 2, 1, 2], device), [-100, 10, 110, -5, -105, -50, 200], [0, 3, 5, 7]
+    )
     ytm = yield_from_price(book, [0.0, -100.0, 200 / 1.21 - 50 / 1.1], convention="compounded")
     assert_close((1 + ytm / 2) ** 2 - 1, [0.1, 0.05, 0.1], 1e-13)
 
@@ -115,7 +121,9 @@ def test_a_masked_nan_price_leaves_the_curve_gradient_whole(device):
     rates, spreads = f64(RATES, device, True), f64([0, 0, math.nan, 0, 0], device)
     prices = price(Book.from_cashflows(*flows), tad.Curve(KNOTS, rates), spreads)
     expected = plain_price(*flows, rates=rates)[[0, 1, 3, 4]]
-    torch.testing.assert_close(*(torch.autograd.grad(x.nansum(), rates) for x in (prices, expected)))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(x.nansum(), rates) for x in (prices, expected))
+    )
 
 
 @pytest.mark.parametrize("compounding", ["continuous", 2])
@@ -156,7 +164,10 @@ def test_scenario_curves_lead_the_results(device):
 
 
 def test_clean_is_dirty_less_accrued(device):
-    book, curve = Book.from_terms("2024-08-29", "2031-06-30", 0.0425, device=device), curve_on(device)
+    book, curve = (
+        Book.from_terms("2024-08-29", "2031-06-30", 0.0425, device=device),
+        curve_on(device),
+    )
     dirty = price(book, curve, 0.01, dirty=True)
     assert_close(dirty - price(book, curve, 0.01), [0.692935], 5e-7)
     assert_close(z_spread(book, curve, dirty, dirty=True), [0.01])

@@ -24,7 +24,9 @@ from .books import assert_close, curve_on, f64, plain_price, ragged
     ],
 )
 def test_accrued(settlement, maturity, coupon, accrued, device):
-    assert_close(Book.from_terms(settlement, maturity, coupon, device=device).accrued, [accrued], 5e-7)
+    assert_close(
+        Book.from_terms(settlement, maturity, coupon, device=device).accrued, [accrued], 5e-7
+    )
 
 
 def test_without_end_of_month_coupons_keep_their_day():
@@ -57,7 +59,9 @@ def test_date_spellings(spell):
 
 def test_terms_are_differentiable(device):
     def clean(coupon, redemption):
-        book = Book.from_terms("2026-03-24", ["2027-02-28", "2031-08-15"], coupon, redemption=redemption)
+        book = Book.from_terms(
+            "2026-03-24", ["2027-02-28", "2031-08-15"], coupon, redemption=redemption
+        )
         return price(book, curve_on(device))
 
     terms = f64([0.0, 0.04], device, True), f64(100.0, device, True)

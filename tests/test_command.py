@@ -34,7 +34,10 @@ def sample(*options, bonds=BONDS):
 
 @pytest.fixture
 def treasuries(market_file):
-    prices, curve = market_file("treasury_prices_2026-03-24.csv"), market_file("par_yields_2026.csv")
+    prices, curve = (
+        market_file("treasury_prices_2026-03-24.csv"),
+        market_file("par_yields_2026.csv"),
+    )
     dates = ("--date", "2026-03-24", "--settle", "2026-03-24")
     return "bonds", prices, "--curve", curve, *dates, "--price-column", "SELL"
 
@@ -73,10 +76,15 @@ def test_cpu_and_gpu_agree(run, treasuries):
     on_cpu, on_gpu = (table_of(run, *treasuries, "--device", x) for x in ("cpu", "cuda"))
     pd.testing.assert_frame_equal(on_gpu, on_cpu, rtol=0, atol=1e-9)
     curve = tad.io.read_par_yields(treasuries[3], "2026-03-24")
-    books = (tad.io.read_bonds(treasuries[1], "2026-03-24", price_column="SELL", device=x) for x in ("cpu", "cuda"))
+    books = (
+        tad.io.read_bonds(treasuries[1], "2026-03-24", price_column="SELL", device=x)
+        for x in ("cpu", "cuda")
+    )
     on_cpu, on_gpu = (analyse(holdings, *curve) for holdings in books)
     torch.testing.assert_close(on_gpu.par_dv01.cpu(), on_cpu.par_dv01, rtol=0, atol=1e-9)
-    assert (on_gpu.value, on_gpu.dv01) == pytest.approx((on_cpu.value, on_cpu.dv01), rel=0, abs=1e-9)
+    assert (on_gpu.value, on_gpu.dv01) == pytest.approx(
+        (on_cpu.value, on_cpu.dv01), rel=0, abs=1e-9
+    )
 
 
 def test_par_dv01_matches_bumping_each_quote(device):
@@ -85,10 +93,14 @@ def test_par_dv01_matches_bumping_each_quote(device):
     analysis = analyse(holdings, tenors, quotes)
 
     def values(bump):
-        curves = tad.Curve.from_par_yields(tenors, quotes + bump * torch.eye(len(quotes)).to(quotes))
+        curves = tad.Curve.from_par_yields(
+            tenors, quotes + bump * torch.eye(len(quotes)).to(quotes)
+        )
         return tad.bonds.price(holdings.book, curves, analysis.z_spread) @ holdings.face / 100
 
-    torch.testing.assert_close(analysis.par_dv01, 50 * (values(-1e-6) - values(1e-6)), rtol=1e-6, atol=1e-5)
+    torch.testing.assert_close(
+        analysis.par_dv01, 50 * (values(-1e-6) - values(1e-6)), rtol=1e-6, atol=1e-5
+    )
     market_value = (holdings.price + holdings.book.accrued) @ holdings.face / 100
     assert analysis.value == pytest.approx(market_value.item(), rel=1e-13)
 
@@ -98,7 +110,9 @@ def test_out_writes_the_documented_columns_and_keeps_ids_as_text(run, tmp_path):
     bonds.write_text("id,coupon,maturity,price\n=1+1,4%,2031-01-16,100\n")
     assert run(*sample("--out", out, bonds=bonds))[0] == 0
     header, row = out.read_text().splitlines()
-    assert header == "id,maturity,coupon,price,accrued,yield,z_spread,duration,convexity,dv01,status"
+    assert (
+        header == "id,maturity,coupon,price,accrued,yield,z_spread,duration,convexity,dv01,status"
+    )
     assert row.startswith("'=1+1,2031-01-16,0.04,100.0,0.0,")
     assert float(row.split(",")[5]) == pytest.approx(0.04, abs=1e-14)
     assert sorted(tmp_path.iterdir()) == [bonds, out]

@@ -28,7 +28,9 @@ def test_log_discount_has_constant_forwards_and_continues_the_last(device):
 
 def test_scenarios_lead_the_result(device):
     curve = tad.Curve([1, 3], [[0.02, 0.04], [0.03, 0.07]], device=device)
-    assert_close(curve.zero_rate([[1], [2], [3]]), [[[0.02], [0.03], [0.04]], [[0.03], [0.05], [0.07]]])
+    assert_close(
+        curve.zero_rate([[1], [2], [3]]), [[[0.02], [0.03], [0.04]], [[0.03], [0.05], [0.07]]]
+    )
     assert curve.discount(1.0).shape == (2,)
 
 
@@ -84,7 +86,10 @@ def test_to(device):
         (lambda: tad.Curve([1, 2], [0.1] * 3), "zero_rates has 3 values .* there are 2 times"),
         (lambda: tad.Curve([1], [0.1], "cubic"), "interpolation must be one of .* but is 'cubic'"),
         (lambda: tad.Curve([1], [0.1]).forward_rate(2, 2), "t2 - t1 must be other than 0"),
-        (lambda: tad.Curve.from_par_yields([1, 2], [0.05, 5.25]), r"\[1\] .* 5.25 percent, pass 0.0525"),
+        (
+            lambda: tad.Curve.from_par_yields([1, 2], [0.05, 5.25]),
+            r"\[1\] .* 5.25 percent, pass 0.0525",
+        ),
         (lambda: tad.Curve.from_par_yields([1, 2], [-0.9, 0.9]), "no curve with positive discount"),
         (lambda: tad.Curve.from_par_yields([1], [0.05], 0), "frequency must be from 1 to 12"),
     ],

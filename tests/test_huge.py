@@ -25,7 +25,9 @@ def test_zero_coupon():
     rate = torch.full((HUGE,), 0.05, device="cuda")
     rate[-1] = -10.0
     expected = math.exp(20), math.exp(-0.1)
-    assert tad.bonds.zero_coupon_price(1, 2, rate)[-1].item() == pytest.approx(expected[0], rel=1e-6)
+    assert tad.bonds.zero_coupon_price(1, 2, rate)[-1].item() == pytest.approx(
+        expected[0], rel=1e-6
+    )
     total = tad.bonds.zero_coupon_portfolio(1, 2, rate.requires_grad_()).value
     assert total.item() == pytest.approx(expected[0] + (HUGE - 1) * expected[1], rel=1e-6)
     total.backward()
@@ -52,7 +54,9 @@ def test_book():
     knots, rates = torch.ones(1, device="cuda"), torch.zeros(1, device="cuda", requires_grad=True)
     prices = torch.ops.tensorad._bond_price(*book, None, knots, rates, None, 0, 0)
     assert prices[-2:].tolist() == [64, 128]
-    spreads, *_ = torch.ops.tensorad._bond_z_spread(*book, torch.tensor(64.0), knots, rates, None, 0, 0)
+    spreads, *_ = torch.ops.tensorad._bond_z_spread(
+        *book, torch.tensor(64.0), knots, rates, None, 0, 0
+    )
     assert_close(spreads[-2:], [0, math.log(2)], 1e-6)
     spreads.sum().backward()
     assert_close(amounts.grad[-2:], [1 / 64, 1 / 128], 1e-7)

@@ -69,7 +69,11 @@ def test_no_row_is_dropped_in_silence(file):
     [
         (["coupon,maturity,price", "0.5,2030-02-01,99"], {"coupon_units": "percent"}, "percent or"),
         (["coupon,maturity,price", "0.5%,01/02/2030,99"], {"date_order": "day-first"}, "day or"),
-        (["coupon,maturity,bid,ask", "0.5%,2030-02-01,99,100"], {"price_column": "BID"}, "each hold"),
+        (
+            ["coupon,maturity,bid,ask", "0.5%,2030-02-01,99,100"],
+            {"price_column": "BID"},
+            "each hold",
+        ),
     ],
 )
 def test_what_is_ambiguous_names_the_option_that_settles_it(lines, option, message, file):
@@ -119,6 +123,8 @@ def test_unreadable_curve_files(lines, message, file):
 
 
 def test_the_treasurys_own_layout(market_file):
-    tenors, par_yields = read_par_yields(market_file("par_yields_2025_as_downloaded.csv"), "2025-01-02")
+    tenors, par_yields = read_par_yields(
+        market_file("par_yields_2025_as_downloaded.csv"), "2025-01-02"
+    )
     assert (len(tenors), tenors[1].item()) == (13, 2 / 12)
     assert_close(par_yields[[0, -1]], [0.0445, 0.0479])

@@ -13,7 +13,14 @@ from tensorad_torch.mc import GBM, Asian, European
 from . import references
 from .books import assert_close, f64
 
-CONTRACT = {"spot": 100, "rate": 0.05, "vol": 0.25, "dividend": 0.02, "strike": 105, "maturity": 1.5}
+CONTRACT = {
+    "spot": 100,
+    "rate": 0.05,
+    "vol": 0.25,
+    "dividend": 0.02,
+    "strike": 105,
+    "maturity": 1.5,
+}
 MODEL = GBM(100.0, 0.05, 0.2)
 
 
@@ -56,7 +63,9 @@ def test_price_and_every_greek_match_the_closed_form(steps, kind, device, dtype)
 
 
 def test_the_95_percent_interval_covers_95_percent(device):
-    value, stderr = simulate(*CONTRACT.values(), steps=1, kind="call", paths=4096, device=device, seed=torch.arange(2000))
+    value, stderr = simulate(
+        *CONTRACT.values(), steps=1, kind="call", paths=4096, device=device, seed=torch.arange(2000)
+    )
     truth = references.geometric_asian(*(f64(x) for x in CONTRACT.values()), 1, "call")
     assert 0.935 < ((value - truth).abs() < 1.96 * stderr).double().mean() < 0.965
 
@@ -91,7 +100,9 @@ def test_a_batch_shares_its_random_numbers(device):
     strikes, vols = f64([90, 100, 110], device), f64([[0.1], [0.3]], device)
 
     def value(vol, strike):
-        return tad.mc.price(GBM(100, 0.03, vol), Asian(strike), 1, paths=3000, steps=5, seed=9).value
+        return tad.mc.price(
+            GBM(100, 0.03, vol), Asian(strike), 1, paths=3000, steps=5, seed=9
+        ).value
 
     singly = [[value(vol[0], strike).item() for strike in strikes] for vol in vols]
     assert_close(value(vols, strikes), singly, 1e-12)
@@ -143,7 +154,11 @@ def priced(payoff=None, maturity=1.0, **options):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: GBM(100, 0.05, -0.2), ValueError, "vol must be finite and not negative, but is -0.2"),
+        (
+            lambda: GBM(100, 0.05, -0.2),
+            ValueError,
+            "vol must be finite and not negative, but is -0.2",
+        ),
         (lambda: European(100, "straddle"), ValueError, "kind must be one of 'call', 'put'"),
         (lambda: Asian(100, average="harmonic"), ValueError, "average must be one of"),
         (priced(paths=0), ValueError, "paths must be .* but is 0"),
@@ -166,6 +181,8 @@ def test_bad_input(call, error, message):
 @pytest.mark.cuda
 def test_cpu_and_gpu_draw_the_same_numbers(dtype):
     options = {"paths": 100_000, "steps": 50, "seed": 11, "dtype": dtype}
-    on_cpu, on_gpu = (tad.mc.price(MODEL, Asian(100), 1, device=x, **options) for x in ("cpu", "cuda"))
+    on_cpu, on_gpu = (
+        tad.mc.price(MODEL, Asian(100), 1, device=x, **options) for x in ("cpu", "cuda")
+    )
     tolerance = 5e-6 if dtype == torch.float32 else 1e-13
     torch.testing.assert_close(on_gpu, on_cpu, rtol=tolerance, atol=0, check_device=False)

@@ -38,7 +38,9 @@ def test_narrower_cpu_kernels(simd):
     files = ("tests/contract/test_values.py", "tests/test_zero_coupon.py", "tests/test_bonds.py")
     process = python("-m", "pytest", "-q", *files, "-m", "not cuda", "-k", chosen, simd=simd)
     assert process.returncode == 0, process.stdout[-3000:]
-    assert re.search(rf"({simd}|portable) kernels", python("-m", "tensorad_torch", "info", simd=simd).stdout)
+    assert re.search(
+        rf"({simd}|portable) kernels", python("-m", "tensorad_torch", "info", simd=simd).stdout
+    )
 
 
 def test_an_unknown_simd_level_is_named():
@@ -53,7 +55,9 @@ def test_examples_run(example, capsys):
     assert "nan" not in out
 
 
-PAGES = [x for x in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in x.read_text()]
+PAGES = [
+    x for x in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in x.read_text()
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda x: x.name)

@@ -27,10 +27,16 @@ def test_accrued_price_yield_and_spread(seed):
     days, rates = [0, 365, 3650, 14600], [0.03, 0.035, 0.04, 0.05]
     their_curve = ql.ZeroCurve([today + day for day in days], rates, ql.Actual365Fixed())
     expected = []
-    for maturity, coupon, frequency, ytm in zip(maturities, coupons, frequencies.tolist(), yields, strict=True):
+    for maturity, coupon, frequency, ytm in zip(
+        maturities, coupons, frequencies.tolist(), yields, strict=True
+    ):
         end = to_quantlib(maturity)
         schedule = ql.MakeSchedule(
-            today - 800, end, ql.Period(frequency), backwards=True, endOfMonth=ql.Date.isEndOfMonth(end)
+            today - 800,
+            end,
+            ql.Period(frequency),
+            backwards=True,
+            endOfMonth=ql.Date.isEndOfMonth(end),
         )
         day_count = ql.ActualActual(ql.ActualActual.ISMA)
         bond = ql.FixedRateBond(0, 100, schedule, [coupon], day_count)

@@ -30,6 +30,15 @@ def test_1024_bond_portfolio(device):
     assert_close(rate.grad[2], -7360.68516, 5e-6)
 
 
+def test_a_portfolio_worth_nothing_has_no_means_but_keeps_its_gradient(device):
+    assert zero_coupon_portfolio(f64([], device), 1, 0.1).value == 0
+    face = f64([1, -1], device, requires_grad=True)
+    totals = zero_coupon_portfolio(face, 2, 0.5)
+    assert totals.duration.isnan()
+    torch.stack(totals)[0].backward()
+    assert_close(face.grad, [math.exp(-1)] * 2)
+
+
 def test_long_float32_sum_accumulates_wide(device):
     face = torch.full((1 << 25,), 1.1, device=device)
     total = zero_coupon_portfolio(face, 0.0, 0.0).value
@@ -37,7 +46,20 @@ def test_long_float32_sum_accumulates_wide(device):
 
 
 def test_special_values_are_as_in_pytorch(device, dtype):
-    special = [math.inf, -math.inf, math.nan, 0.0, 1.0, -1.0, 88.0, -88.5, 95.0, 709.0, -709.5, 730.0]
+    special = [
+        math.inf,
+        -math.inf,
+        math.nan,
+        0.0,
+        1.0,
+        -1.0,
+        88.0,
+        -88.5,
+        95.0,
+        709.0,
+        -709.5,
+        730.0,
+    ]
     values = torch.tensor(special, dtype=dtype, device=device)
     bonds = [x.clone().requires_grad_() for x in torch.cartesian_prod(*[values] * 3).unbind(1)]
     actual, expected = zero_coupon_price(*bonds), references.zero_coupon_price(*bonds, 0)

@@ -52,26 +52,16 @@ struct Source {
     return data != nullptr ? data[varies ? index : 0] : constant;
   }
 
-  // A whole register from a kDense operand, which is read once: the GPU keeps it out of L1.
+  // A whole register from a kDense operand.
   [[nodiscard]] TENSORAD_INLINE auto load_dense(int64_t first) const {
 #ifdef __CUDACC__
-    return __ldcg(data + first);
+    return data[first];
 #else
     Lanes<T> result;
     std::memcpy(&result.v, data + first, sizeof(result));
     return result;
 #endif
   }
-
-  // Starts an element of a kDense operand on its way to the GPU's L2 cache.
-  TENSORAD_INLINE void prefetch([[maybe_unused]] int64_t index) const {
-#ifdef __CUDACC__
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(data + index));
-#endif
-  }
-
-  TENSORAD_INLINE void advance_dense(int64_t elements) { data += elements; }
-  TENSORAD_INLINE void advance(int64_t elements) { data += varies ? elements : 0; }
 
   // The first `count` lanes. The others hold zero or a copy of the first.
   [[nodiscard]] TENSORAD_INLINE auto load(int64_t first, int count) const {
@@ -90,14 +80,6 @@ struct Source<Dual<X>> {
 
   [[nodiscard]] TENSORAD_INLINE Source row(int64_t batch) const {
     return {value.row(batch), tangent.row(batch)};
-  }
-
-  TENSORAD_INLINE void prefetch(int64_t index) const { value.prefetch(index); }
-
-  TENSORAD_INLINE void advance_dense(int64_t elements) { advance(elements); }
-  TENSORAD_INLINE void advance(int64_t elements) {
-    value.advance(elements);
-    tangent.advance(elements);
   }
 
   TENSORAD_INLINE Dual<X> operator[](int64_t index) const {
@@ -126,7 +108,8 @@ TENSORAD_INLINE Packet<S> load_packet(const Source<S>& source, int64_t first, in
     packet = *reinterpret_cast<const Packet<S>*>(source.data + first);
   } else {
     TENSORAD_UNROLL
-    for (int i = 0; i < kPacketParts<S>; ++i) packet.part[i] = i < count ? source.data[first + i] : 0;
+    for (int i = 0; i < kPacketParts<S>; ++i)
+      packet.part[i] = i < count ? source.data[first + i] : 0;
   }
   return packet;
 }

@@ -97,6 +97,35 @@ TENSORAD_INLINE Primal<X> highest(const X& x) {
   }
 }
 
+// A scalar number type with float raised to double. Dual numbers are always of doubles.
+template <class S>
+using Double = std::conditional_t<std::same_as<S, float>, double, S>;
+
+// A nested dual number as a flat list of its values and tangents.
+template <class X>
+inline constexpr int kComponents = 1 << kDepth<X>;
+
+template <class X>
+TENSORAD_INLINE Primal<X> component(const X& x, [[maybe_unused]] int index) {
+  if constexpr (kDepth<X> == 0) {
+    return x;
+  } else {
+    constexpr int kHalf = kComponents<X> / 2;
+    return component(index < kHalf ? x.value : x.tangent[0], index % kHalf);
+  }
+}
+
+template <class X>
+TENSORAD_INLINE X from_components(const double* components) {
+  if constexpr (kDepth<X> == 0) {
+    return *components;
+  } else {
+    using V = decltype(X::value);
+    return X::of(from_components<V>(components),
+                 [&](int) { return from_components<V>(components + kComponents<V>); });
+  }
+}
+
 // Whether the value, or any of its derivatives, is other than zero. NaN is.
 template <class X>
 TENSORAD_INLINE auto nonzero(const X& x) {

@@ -24,7 +24,6 @@ struct Work {
   int64_t cost;   // of an item, in rough units of one exponential
 };
 
-
 }  // namespace tensorad::TENSORAD_TARGET
 
 #ifdef __CUDACC__
@@ -49,14 +48,28 @@ void with_precision(const Call& call, Run run) {
   }
 }
 
+// Whether the call is a value or a first-order backward pass, which need no dual numbers.
+inline bool is_plain(const Call& call) {
+  return call.mode == Mode::kValue || (call.mode == Mode::kBackward && call.order == 1);
+}
+
+template <template <class> class Value, template <class> class Backward>
+void dispatch_plain(const Call& call) {
+  with_precision(call, [&]<class S>(Number<S>) {
+    if (call.mode == Mode::kValue) {
+      Value<S>::launch(call);
+    } else {
+      Backward<S>::launch(call);
+    }
+  });
+}
+
 // Runs Value<S>::launch or Backward<S>::launch on the number type S that the call needs. Tangents
 // are the value kernel on dual numbers, and second derivatives the backward kernel on them.
 template <template <class> class Value, template <class> class Backward>
 void dispatch(const Call& call) {
-  if (call.mode == Mode::kValue) {
-    with_precision(call, [&]<class S>(Number<S>) { Value<S>::launch(call); });
-  } else if (call.mode == Mode::kBackward && call.order == 1) {
-    with_precision(call, [&]<class S>(Number<S>) { Backward<S>::launch(call); });
+  if (is_plain(call)) {
+    dispatch_plain<Value, Backward>(call);
   } else if constexpr (kHasDualKernels) {
     if (call.mode == Mode::kTangent) {
       Value<Dual<Dual<double>>>::launch(call);

@@ -4,6 +4,8 @@
 
 #include <cuda_runtime.h>
 
+#include <array>
+
 #include "core/call.h"
 #include "core/error.h"
 #include "core/lanes.h"
@@ -17,8 +19,8 @@ namespace driver {
 inline constexpr int kThreads = 128;
 inline constexpr int kWarps = kThreads / kWarpSize;
 inline constexpr int64_t kMaxBlocks = (int64_t{1} << 31) - 1;
-// Each thread of a binned sum owns a column of this many bins: 40 KiB of shared memory a block.
-inline constexpr int kBinsPerPass = 40;
+// Each thread of a binned sum owns a column of this many bins: 32 KiB of shared memory a block.
+inline constexpr int kBinsPerPass = 32;
 
 // A kernel may ask for this many resident blocks, which caps its registers.
 template <class Kernel>
@@ -102,6 +104,13 @@ __global__ void __launch_bounds__(kThreads, min_blocks<Kernel>())
   }
 }
 
+// Out of line, so that its registers and its loop-invariant parts stay out of the summing loop.
+template <class Kernel>
+__device__ __noinline__ void finish_row(const Kernel& kernel, int64_t row,
+                                        std::array<double, Kernel::kSums> sums) {
+  kernel.finish(row, sums.data());
+}
+
 // `parts` blocks share a row and stride through it together; sums stay in registers until the end.
 template <int kStep, class Kernel>
 __global__ void __launch_bounds__(kThreads, min_blocks<Kernel>())
@@ -118,7 +127,7 @@ __global__ void __launch_bounds__(kThreads, min_blocks<Kernel>())
     block_sum(sums);
     if (threadIdx.x != 0) continue;
     if (parts == 1) {
-      kernel.finish(row, sums);
+      finish_row(kernel, row, std::to_array(sums));
     } else {
       TENSORAD_UNROLL
       for (int i = 0; i < Kernel::kSums; ++i) {
@@ -134,6 +143,7 @@ __global__ void __launch_bounds__(kThreads)
     finish_fixed_kernel(const __grid_constant__ Kernel kernel, int parts, const double* partials) {
   const int64_t row = blockIdx.x;
   double sums[Kernel::kSums] = {};
+#pragma unroll 4
   for (int part = static_cast<int>(threadIdx.x); part < parts; part += kThreads) {
     TENSORAD_UNROLL
     for (int i = 0; i < Kernel::kSums; ++i) {
@@ -230,9 +240,9 @@ void for_each(const Context& context, Work work, const Kernel& kernel) {
 template <int kStep, class Kernel>
 void sum_fixed(const Context& context, Work work, const Kernel& kernel) {
   if (work.rows == 0) return;
-  // One row fills the GPU exactly once. Several rows take a few waves, which evens out the last.
+  // Two waves of blocks: with one, the multiprocessors run half empty once its first blocks end.
   const int64_t resident = driver::resident_blocks<driver::sum_fixed_kernel<kStep, Kernel>>();
-  const int64_t most = work.rows == 1 ? resident : divide_up(8 * resident, work.rows);
+  const int64_t most = divide_up(2 * resident, work.rows);
   const int parts = static_cast<int>(
       larger<int64_t>(smaller(divide_up(work.items, driver::kThreads * kStep), most), 1));
   double* partials =

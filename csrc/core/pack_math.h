@@ -14,7 +14,6 @@ namespace series {
 // halves, so that overflow and gradual underflow come from the multiplication.
 template <class T, int W>
 Pack<T, W> scaled_exp(Pack<T, W> r, Pack<T, W> rounded) {
-  
   using Bits = std::make_unsigned_t<SameSizeInt<T>>;
   const Pack<Bits, W> biased_sum = reinterpret<Bits>(rounded) + (2 * kExponentBias<T>);
   const Pack<Bits, W> half = biased_sum >> 1;

@@ -74,7 +74,8 @@ class Philox {
       keys_[round][1] = static_cast<uint32_t>(key >> 32) + (round * 0xBB67AE85U);
 #ifdef __CUDACC__
       // Hides where the keys came from, or the compiler works them out again for every block.
-      asm volatile("mov.b32 %0, %0; mov.b32 %1, %1;" : "+r"(keys_[round][0]), "+r"(keys_[round][1]));
+      asm volatile("mov.b32 %0, %0; mov.b32 %1, %1;"
+                   : "+r"(keys_[round][0]), "+r"(keys_[round][1]));
 #endif
     }
   }

@@ -23,7 +23,9 @@ at::ScalarType dtype_of(const Operand& operand, at::ScalarType real) {
   return operand.kind == Kind::kInt64 ? at::kLong : at::kInt;
 }
 
-std::string dtype_name(at::ScalarType dtype) { return std::string(c10::getDtypeNames(dtype).first); }
+std::string dtype_name(at::ScalarType dtype) {
+  return std::string(c10::getDtypeNames(dtype).first);
+}
 
 // The floating dtype that all real arguments share.
 at::ScalarType check_dtypes(const Op& op, const Arguments<Tensor>& arguments) {
@@ -131,7 +133,8 @@ class Binder {
     if (!row_fits && !tensor.is_contiguous()) return bind(keep(tensor.contiguous()), operand);
     if (!row_fits || !batch_stride) return bind(keep(tensor.expand(full).contiguous()), operand);
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): kernels write only to results
-    return {const_cast<void*>(tensor.const_data_ptr()), *batch_stride, stride.value_or(0), 0, 0, true};
+    return {
+        const_cast<void*>(tensor.const_data_ptr()), *batch_stride, stride.value_or(0), 0, 0, true};
   }
 
  private:

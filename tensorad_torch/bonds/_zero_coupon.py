@@ -31,7 +31,5 @@ def zero_coupon_portfolio(
 ) -> ZeroCouponPortfolio:
     """Totals over the last axis, in one pass. Leading axes are separate portfolios."""
     named = {"face": face, "maturity": maturity, "rate": rate, "spread": spread}
-    value, by_yield, by_time, by_time_squared = ops.zero_coupon_moments.default(
-        *promote("bonds.zero_coupon_portfolio", named)
-    )
-    return ZeroCouponPortfolio(value, by_yield / value, by_time / value, by_time_squared / value)
+    tensors = promote("bonds.zero_coupon_portfolio", named)
+    return ZeroCouponPortfolio(*ops.zero_coupon_portfolio.default(*tensors))

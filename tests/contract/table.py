@@ -117,7 +117,13 @@ def _gbm_reference(seed, paths, steps, **contract):
 
 FUNCTIONS = [
     Row("zero_coupon_price", samples.zero_coupon, references.zero_coupon_price),
-    Row("zero_coupon_moments", samples.zero_coupon, references.zero_coupon_moments, outputs=4),
+    Row(
+        "zero_coupon_portfolio",
+        samples.zero_coupon,
+        references.zero_coupon_portfolio,
+        outputs=4,
+        smallest=1,
+    ),
     Row("curve_zero_rate", samples.curve_lookups, references.curve_zero_rate),
     Row(
         "bootstrap_par_yields",

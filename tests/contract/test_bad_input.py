@@ -31,7 +31,7 @@ def test_wrong_dtype(row, device):
 def test_mismatched_sizes(row, device):
     arguments = named_arguments(row, SMALL._replace(batch=(2,)), device)
     for name, x in tensors(arguments):
-        if x.dim() == 0 or name == "t" and not row.function:
+        if x.dim() == 0 or (name == "t" and not row.function):
             continue
         with pytest.raises(ValueError, match=r"has (size )?\d+"):
             row.op(**arguments | {name: torch.cat([x, x[..., :1], x], -1)})

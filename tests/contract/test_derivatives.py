@@ -5,6 +5,7 @@ import torch
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
 
+from .samples import Case
 from .table import bind, every_function, every_row, is_real, rows_of_order
 from .tools import SMALL, RecordedOps, assert_near, error, moved, scalar
 
@@ -146,10 +147,12 @@ def test_vmap_runs_one_batched_kernel(row, device):
         assert_near(actual, [torch.stack(results) for results in zip(*expected, strict=True)])
 
 
+@pytest.mark.sanitizer
 @every_function
-def test_only_the_gradients_asked_for_are_computed(row, device):
-    arguments = row.sample(SMALL)
-    function, values = bind(row.call, moved(arguments, device))
+def test_only_the_gradients_asked_for_are_computed(row, device, dtype):
+    """Some masks have kernels of their own."""
+    arguments = row.sample(Case(min(300, row.largest // 16)))
+    function, values = bind(row.call, moved(arguments, device, dtype))
     reference, reference_values = bind(row.expected, moved(arguments, requires_grad=True))
     expected = torch.autograd.grad(scalar(reference(*reference_values)), reference_values)
     for i, truth in enumerate(expected):
@@ -159,7 +162,7 @@ def test_only_the_gradients_asked_for_are_computed(row, device):
             (gradient,) = torch.autograd.grad(loss, leaves[i])
         ((_, results),) = recorded.calls
         assert [x is not None for x in results] == [k == i for k in range(len(values))]
-        assert error(gradient, truth) < 1e-9
+        assert error(gradient, truth) < (1e-11 if dtype == torch.float64 else 2e-5)
 
 
 @every_function

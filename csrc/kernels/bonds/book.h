@@ -2,8 +2,7 @@
 // SIMD registers, own a slice and read each of its rows as one contiguous run.
 #pragma once
 
-#include "core/launch.h"
-#include "core/tune.h"
+#include "core/stream.h"
 #include "kernels/bonds/operands.h"
 
 namespace tensorad::TENSORAD_TARGET {
@@ -44,41 +43,10 @@ struct Bonds {
     return rows > 0 ? times.load_dense(begin + (int64_t{rows - 1} * book::kSliceWidth)) : N();
   }
 
-  // Calls visit(position, time, amount) for each row. To hide the latency of memory, the next row
-  // is loaded before this one is used, and one further on is sent for.
+  // Calls visit(position, time, amount) for each row.
   template <class Visit>
   TENSORAD_INLINE void for_each_flow(Visit visit) const {
-    constexpr int kPrefetchRows = TUNE_PREFETCH;
-    constexpr int64_t kRow = book::kSliceWidth;
-    if (rows == 0) return;
-    Source<S> time_at = times;
-    Source<S> amount_at = amounts;
-    const auto advance = [&](int64_t elements) {
-      time_at.advance_dense(elements);
-      amount_at.advance_dense(elements);
-    };
-    const auto prefetch = [&](int ahead) {
-      time_at.prefetch(ahead * kRow);
-      amount_at.prefetch(ahead * kRow);
-    };
-    advance(begin);
-    N next_time = time_at.load_dense(0);
-    N next_amount = amount_at.load_dense(0);
-    TENSORAD_UNROLL
-    for (int ahead = 2; ahead < kPrefetchRows; ++ahead) {
-      if (ahead < rows) prefetch(ahead);
-    }
-    for (int left = rows - 1; left >= 0; --left) {
-      const N time = next_time;
-      const N amount = next_amount;
-      if (kPrefetchRows > 0 && left >= kPrefetchRows) prefetch(kPrefetchRows);
-      advance(kRow);
-      if (left > 0) {
-        next_time = time_at.load_dense(0);
-        next_amount = amount_at.load_dense(0);
-      }
-      visit(begin + ((rows - 1 - left) * kRow), time, amount);
-    }
+    stream_rows<book::kSliceWidth>(times, amounts, begin, rows, visit);
   }
 };
 
@@ -110,7 +78,8 @@ struct Book {
     const int64_t column = first % book::kSliceWidth;
     const int64_t first_row = slices.row(row)[slice];
     const int64_t end_row = slices.row(row)[slice + 1];
-    const bool valid = first_row >= 0 && first_row <= end_row && end_row <= rows && end_row - first_row <= book::kMaxRows;
+    const bool valid = first_row >= 0 && first_row <= end_row && end_row <= rows &&
+                       end_row - first_row <= book::kMaxRows;
     Bonds<S> bonds{times.row(row),
                    amounts.row(row),
                    ((valid ? first_row : 0) * book::kSliceWidth) + column,

@@ -28,6 +28,7 @@ struct BookGradients {
   using N = Lanes<S>;
   using T = Element<S>;
   static constexpr bool kHasCurve = Discounting<S>::kHasCurve;
+  static constexpr bool kByFlow = Discounting<S>::kByFlow;
 
   Sink<T> d_times, d_amounts, d_quotes, d_accrued, d_stub;
   CurveGradients<T> curve{};
@@ -85,12 +86,13 @@ struct BookGradients {
       d_time += adjoint.add(t, flow.point, d_zero * flow.by_zero, d_blend);
       total.add(weighted);
       by_shift.add(d_rate * flow.by_shift);
-      if (d_amounts) d_amounts.row(row).store(position, kWidth<S>, keep(live, discount * w.value));
-      if (d_times) d_times.row(row).store(position, kWidth<S>, keep(live, d_time));
+      if (kByFlow && d_amounts)
+        d_amounts.row(row).store(position, kWidth<S>, keep(live, discount * w.value));
+      if (kByFlow && d_times) d_times.row(row).store(position, kWidth<S>, keep(live, d_time));
     });
     adjoint.finish();
     if constexpr (kHasCurve) {
-      return keep(live, by_shift.total() * terms.scale);  // the scale is 1, or NaN for a bad row
+      return keep(live, by_shift.total() * terms.scale);  // the scale is 1, or NaN for a bad slice
     } else {
       own.bonds.scatter(d_stub, row, keep(live, total.total() * terms.log_scale_by_stub));
       return keep(live, (by_shift.total() * terms.shift_by_quote) +
@@ -112,8 +114,9 @@ struct BookGradients {
   TENSORAD_INLINE auto curve_adjoint(const Discounting<S>& discounting, const Bins& bins,
                                      Conditions<S> live) const {
     if constexpr (kHasCurve) {
-      return CurveAdjoint<S, Bins>(discounting.cursor(), curve, bins, live,
-                                   static_cast<bool>(d_times));
+      const CurveGradients<T> wanted{kByFlow ? curve.d_knots : Sink<T>(), curve.d_rates,
+                                     curve.count};
+      return CurveAdjoint<S, Bins>(discounting.cursor(), wanted, bins, live, kByFlow && d_times);
     } else {
       return NoCurve{};
     }

@@ -1,7 +1,5 @@
 // Zero rates from par yields. A team solves one curve, knot after knot, and shares out the coupons
 // of each par bond. The arithmetic is float64 whatever the operands are.
-#include <type_traits>
-
 #include "core/launch.h"
 #include "core/root.h"
 #include "kernels/bonds/curve.h"
@@ -11,9 +9,6 @@ namespace {
 
 constexpr double kMaxTenor = 1000;  // years; it bounds the loop over coupons
 constexpr double kMaxParYield = 1;  // anything larger is taken for a percentage
-
-template <class S>
-using Double = std::conditional_t<std::is_same_v<S, float>, double, S>;
 
 // Quotes as numbers of type D. If D is one level deeper than S, it is the derivative by `seeded`.
 template <class D, class S>
@@ -67,7 +62,7 @@ struct ParCurve {
     const D tenor = tenors[k];
     const double previous = k == 0 ? 0 : primal(tenors[k - 1]);
     const int coupons = static_cast<int>(std::ceil(primal(tenor) * frequency));
-    
+
     N value{};
     V slope{};
     V gross{};

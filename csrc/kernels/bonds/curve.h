@@ -161,8 +161,8 @@ class CurveCursor {
  public:
   using N = Lanes<S>;
 
-  TENSORAD_INLINE CurveCursor(const Curves<S>& curves, int64_t row)
-      : knots_(curves.knots()), interpolation_(curves.interpolation()) {
+  TENSORAD_INLINE CurveCursor(const Curves<S>& curves, int64_t row, Interpolation interpolation)
+      : knots_(curves.knots()), interpolation_(interpolation) {
     for (auto& entry : entry_) entry = curves.row(row);
   }
 
@@ -213,7 +213,7 @@ class CurveCursor {
   Interpolation interpolation_;
   int index_[kWidth<S>] = {};
   const Segment<S>* entry_[kWidth<S>] = {};  // at index_ in the table
-  Segment<N> current_;  // it starts empty
+  Segment<N> current_;                       // it starts empty
 };
 
 }  // namespace tensorad::TENSORAD_TARGET

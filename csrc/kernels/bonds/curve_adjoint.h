@@ -87,7 +87,7 @@ class CurveAdjoint {
 
  private:
   const CurveCursor<S>& cursor_;
-  const CurveGradients<Element<S>>& gradients_;
+  CurveGradients<Element<S>> gradients_;
   const Bins& bins_;
   Conditions<S> live_;
   bool by_time_;

@@ -36,12 +36,13 @@ struct FlowRate {
 
 // With m payments a year, a flow is discounted by (exp(z / m) + spread / m)^(-m t). That is the
 // continuous rate z + m log(1 + r), where r = exp(-z / m) spread / m.
-template <class S>
-class CurveDiscounting {
+template <class S, bool kCommonCase>
+class DiscountingOnCurve {
  public:
   using N = Lanes<S>;
   using T = Element<S>;
   static constexpr bool kHasCurve = true;
+  static constexpr bool kByFlow = !kCommonCase;  // whether flows and knot times can have gradients
   static constexpr T kTypicalQuote = T(0.02);
 
   struct Operands {
@@ -56,8 +57,10 @@ class CurveDiscounting {
                      : 1 / static_cast<T>(call.options[book::kCompounding])) {}
   };
 
-  TENSORAD_INLINE CurveDiscounting(const Operands& operands, int64_t row, const Bonds<S>& bonds)
-      : cursor_(operands.curves, row), period_(operands.period), valid_(bonds.valid) {}
+  TENSORAD_INLINE DiscountingOnCurve(const Operands& operands, int64_t row, const Bonds<S>& bonds)
+      : cursor_(operands.curves, row, kCommonCase ? kLinearZero : operands.curves.interpolation()),
+        period_(kCommonCase ? 0 : operands.period),
+        valid_(bonds.valid) {}
 
   // Whether every flow's rate moves one for one with the shift.
   [[nodiscard]] TENSORAD_INLINE bool parallel() const { return period_ == 0; }
@@ -84,6 +87,25 @@ class CurveDiscounting {
   bool valid_;
 };
 
+template <class S>
+using CurveDiscounting = DiscountingOnCurve<S, false>;
+template <class S>
+using CommonCurveDiscounting = DiscountingOnCurve<S, true>;
+
+// Runs Function<discounting> on a curve. The defaults, differentiated by the quotes and zero rates
+// alone, have kernels of their own, without the other cases' branches and registers.
+template <template <template <class> class> class Function>
+void dispatch_on_curve(const Call& call) {
+  constexpr int64_t kByFlow = 1 << book::kTimes | 1 << book::kAmounts | 1 << book::kKnots;
+  if (is_plain(call) && call.options[book::kInterpolation] == kLinearZero &&
+      call.options[book::kCompounding] == 0 && (call.wanted & kByFlow) == 0) {
+    using Common = Function<CommonCurveDiscounting>;
+    dispatch_plain<Common::template Value, Common::template Backward>(call);
+  } else {
+    Function<CurveDiscounting>::run(call);
+  }
+}
+
 // A yield y earns simple interest for the first `stub` years, and compounds f times a year after:
 // a flow is discounted by (1 + y / f)^(-f (t - stub)) / (1 + y stub). A frequency of 0 says that
 // nothing compounds, so that simple yields below -f exist.
@@ -93,6 +115,7 @@ class YieldDiscounting {
   using N = Lanes<S>;
   using T = Element<S>;
   static constexpr bool kHasCurve = false;
+  static constexpr bool kByFlow = true;
   static constexpr T kTypicalQuote = T(0.04);
 
   struct Operands {

@@ -28,7 +28,7 @@ enum Choice : uint8_t { kInterpolation, kFrequency };
 // Lane l of slice s is bond order[s * kSliceWidth + l]. A shorter bond is padded with zero amounts.
 namespace book {
 inline constexpr int kSliceWidth = 32;
-inline constexpr int64_t kMaxRows = INT32_MAX;  // of a slice
+inline constexpr int64_t kMaxRows = int64_t{1} << 30;  // of a slice
 // The quote is a spread, a yield or a price. A function discounts either on a curve or at a yield.
 enum Input : uint8_t { kTimes, kAmounts, kSlices, kOrder, kQuote, kAccrued = 7 };
 enum CurveInput : uint8_t { kKnots = 5, kZeroRates };
@@ -40,7 +40,7 @@ enum RiskOutput : uint8_t { kDirtyPrice, kDv01, kCurvature, kKeyRateDv01 };
 }  // namespace book
 
 TENSORAD_KERNEL_SET(zero_coupon_price);
-TENSORAD_KERNEL_SET(zero_coupon_moments);
+TENSORAD_KERNEL_SET(zero_coupon_portfolio);
 TENSORAD_KERNEL_SET(curve_zero_rate);
 TENSORAD_KERNEL_SET(bootstrap_par_yields);
 TENSORAD_KERNEL_SET(bond_price);

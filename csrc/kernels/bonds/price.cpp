@@ -48,7 +48,7 @@ struct Pricer {
 
 }  // namespace
 
-void bond_price(const Call& call) { Pricer<CurveDiscounting>::run(call); }
+void bond_price(const Call& call) { dispatch_on_curve<Pricer>(call); }
 void bond_price_from_yield(const Call& call) { Pricer<YieldDiscounting>::run(call); }
 
 }  // namespace tensorad::TENSORAD_TARGET

@@ -80,7 +80,7 @@ template <template <class> class Discounting>
 struct Solver {
   template <class S>
   struct Value {
-    static constexpr int kMinBlocks = kDepth<S> == 0 ? TUNE_FWD : 0;
+    static constexpr int kMinBlocks = Discounting<S>::kByFlow ? 0 : 5;
     QuotedBook<S, Discounting> operands;
     SavedRoots<S> saved;
     Sink<Element<S>> roots, inverse_slopes;
@@ -89,8 +89,8 @@ struct Solver {
     static void launch(const Call& call) {
       const Value kernel{QuotedBook<S, Discounting>(call), SavedRoots<S>(call),
                          scattered_result<Element<S>>(call, book::kRoot),
-                         scattered_result<Element<S>>(call, book::kInverseSlope),
-                         scattered_result<int32_t>(call, book::kStatus)};
+                         result_sink<S>(call, book::kInverseSlope),
+                         Sink<int32_t>::of(call.results[book::kStatus])};
       for_each<kWidth<S>>(call.context, kernel.operands.book.work(call), kernel);
     }
 
@@ -113,7 +113,7 @@ struct Solver {
   template <class S>
   struct Backward : BookBackward<S, Discounting> {
     using Base = BookBackward<S, Discounting>;
-    static constexpr int kMinBlocks = kDepth<S> == 0 ? TUNE_BWD : 0;
+    static constexpr int kMinBlocks = Discounting<S>::kByFlow ? 0 : 8;
     SavedRoots<S> saved;
     Source<S> cotangent;
 
@@ -147,7 +147,7 @@ struct Solver {
 
 }  // namespace
 
-void bond_z_spread(const Call& call) { Solver<CurveDiscounting>::run(call); }
+void bond_z_spread(const Call& call) { dispatch_on_curve<Solver>(call); }
 void bond_yield_from_price(const Call& call) { Solver<YieldDiscounting>::run(call); }
 
 }  // namespace tensorad::TENSORAD_TARGET

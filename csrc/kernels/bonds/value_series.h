@@ -21,14 +21,15 @@ class ValueSeries {
   TENSORAD_INLINE ValueSeries(const Bonds<T>& bonds, Discounting& discounting, V shift)
       : shift_(shift), centre_(bonds.last_time() / 2) {
     Sum<T> value;
-    V excess{};
     bonds.for_each_flow([&](int64_t /*position*/, V t, V amount) {
       V pv = amount * exp(-discounting.at(t, shift, [](int /*lane*/) {}).rate * t);
       const V u = t - centre_;
       const V u2 = u * u;
       const V u3 = u2 * u;
       const V u4 = u2 * u2;
-      excess = select(amount >= V() && abs(u) <= centre_, excess, V(1));
+      const Conditions<T> not_negative = amount >= V();
+      const Conditions<T> in_span = abs(u) <= centre_;
+      terms_[1] = select(not_negative && in_span, terms_[1], V(kNaN<T>));
       value.add(pv);
       TENSORAD_UNROLL
       for (int n = 0; n < kTerms; n += 4) {
@@ -40,7 +41,6 @@ class ValueSeries {
       }
     });
     terms_[0] = value.total();
-    bounded_ = excess == V();
     double inverse_factorial = 1;
     TENSORAD_UNROLL
     for (int n = 2; n < kTerms; ++n) {
@@ -49,8 +49,8 @@ class ValueSeries {
     }
   }
 
-  // Whether the error bound holds for these bonds at all.
-  [[nodiscard]] TENSORAD_INLINE Conditions<T> bounded() const { return bounded_; }
+  // Whether the error bound holds for these bonds at all. Where it does not, a term was made NaN.
+  [[nodiscard]] TENSORAD_INLINE Conditions<T> bounded() const { return is_finite(terms_[1]); }
 
   [[nodiscard]] TENSORAD_INLINE Conditions<T> reaches(V shift) const {
     return abs(shift - shift_) * centre_ <= T(kReach);
@@ -73,7 +73,6 @@ class ValueSeries {
   V shift_;
   V centre_;
   V terms_[kTerms] = {};
-  Conditions<T> bounded_ = true;
 };
 
 }  // namespace tensorad::TENSORAD_TARGET

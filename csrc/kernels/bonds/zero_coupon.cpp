@@ -64,95 +64,122 @@ struct Price {
   }
 };
 
-// The sums of pv, pv * yield, pv * t and pv * t^2.
+// The total value, and the means of yield, t and t^2 weighted by it.
 template <class S>
-struct Moments {
+struct Portfolio {
   using Scalar = S;
-  static constexpr int kSums = kMoments;
+  static constexpr int kSums = kMoments * kComponents<S>;
 
   Bonds<S> bonds;
-  Sink<Element<S>> moments[kMoments];
+  Sink<Element<S>> results[kMoments];
 
   static void launch(const Call& call) {
-    Moments kernel{Bonds<S>(call), {}};
-    for (int i = 0; i < kMoments; ++i) kernel.moments[i] = result_sink<S>(call, i);
+    Portfolio kernel{Bonds<S>(call), {}};
+    for (int i = 0; i < kMoments; ++i) kernel.results[i] = result_sink<S>(call, i);
     sum_fixed<kPacketSize<S>>(call.context, work_of(call), kernel);
   }
 
   TENSORAD_INLINE void operator()(int64_t row, int64_t first, int count,
                                   Wide<S> (&sums)[kSums]) const {
     const BondPacket<S> packet = bonds.load(row, first, count);
-    Values<S> of_packet[kSums] = {};
+    Lanes<S> of_packet[kMoments] = {};
     TENSORAD_UNROLL
     for (int i = 0; i < kPacketParts<S>; ++i) {
       const Bond<S> bond = packet[i];
       const Lanes<S> pv = bond.face * bond.discount();
-      const Lanes<S> terms[kSums] = {pv, pv * bond.yield, pv * bond.maturity,
-                                     pv * bond.maturity * bond.maturity};
+      const Lanes<S> terms[kMoments] = {pv, pv * bond.yield, pv * bond.maturity,
+                                        pv * bond.maturity * bond.maturity};
       const Conditions<S> present = first_lanes<S>(count - (i * kWidth<S>));
       TENSORAD_UNROLL
-      for (int k = 0; k < kSums; ++k) of_packet[k] += keep(present, highest(terms[k]));
+      for (int k = 0; k < kMoments; ++k) of_packet[k] += keep(present, terms[k]);
     }
     TENSORAD_UNROLL
-    for (int k = 0; k < kSums; ++k) sums[k] += convert<double>(of_packet[k]);
+    for (int i = 0; i < kSums; ++i) {
+      sums[i] += convert<double>(component(of_packet[i / kComponents<S>], i % kComponents<S>));
+    }
   }
 
-  TENSORAD_INLINE void finish(int64_t row, const double (&totals)[kSums]) const {
+  TENSORAD_INLINE void finish(int64_t row, const double* totals) const {
+    const auto value = from_components<Double<S>>(totals);
+    results[kValue].row(row).set(0, value);
     TENSORAD_UNROLL
-    for (int k = 0; k < kSums; ++k) moments[k].row(row).set(0, totals[k]);
+    for (int k = 1; k < kMoments; ++k) {
+      results[k].row(row).set(0, from_components<Double<S>>(totals + (k * kComponents<S>)) / value);
+    }
   }
 };
 
-// The gradient of the sum of pv * w, where w = g0 + g1 y + g2 t + g3 t^2 holds the cotangents.
-// The price has g0 alone, one for each bond.
+// The gradient of the sum of pv * w. For prices, w is each bond's cotangent. For a portfolio, a
+// mean m of x with the cotangent g adds g (x - m) / value to the value's cotangent.
 template <class S>
 struct Backward {
   using N = Lanes<S>;
+  using T = Element<S>;
 
   Bonds<S> bonds;
-  Source<S> cotangents[kMoments];
-  bool weighted;
-  Sink<Element<S>> d_face, d_maturity, d_rate, d_spread;
+  Sink<T> d_face, d_maturity, d_rate, d_spread;
+  Source<S> cotangents[kMoments] = {};
+  Source<S> totals[kMoments] = {};
+  bool has_means = false;
 
   static void launch(const Call& call) {
-    Backward kernel{Bonds<S>(call),
-                    {},
-                    false,
-                    result_sink<S>(call, kFace),
-                    result_sink<S>(call, kMaturity),
-                    result_sink<S>(call, kRate),
-                    result_sink<S>(call, kSpread)};
+    Backward kernel{Bonds<S>(call), result_sink<S>(call, kFace), result_sink<S>(call, kMaturity),
+                    result_sink<S>(call, kRate), result_sink<S>(call, kSpread)};
     for (int i = 0; i < kMoments; ++i) {
       kernel.cotangents[i] = fixed_source<S>(call.cotangents[i]);
-      kernel.weighted |= i != kValue && call.cotangents[i].present;
+      kernel.totals[i] = fixed_source<S>(call.saved[i]);
+      kernel.has_means |= i != kValue && call.cotangents[i].present;
+    }
+    if constexpr (kDepth<S> > 0) {
+      if (kernel.has_means) kernel.add_tangents_to_totals(call);
     }
     for_each<kPacketSize<S>>(call.context, work_of(call), kernel);
   }
 
+  void add_tangents_to_totals(const Call& call) {
+    T* tangents = call.context.allocate<T>(kMoments * call.batch);
+    Portfolio<S> portfolio{bonds, {}};
+    for (int i = 0; i < kMoments; ++i) {
+      portfolio.results[i] = {tangents + i, kMoments};
+      totals[i].tangent = {tangents + i, kMoments};
+    }
+    sum_fixed<kPacketSize<S>>(call.context, work_of(call), portfolio);
+  }
+
+  struct Weight {
+    N value, by_yield, by_maturity;
+  };
+
+  [[nodiscard]] TENSORAD_INLINE Weight weight_of_means(int64_t row, const Bond<S>& bond) const {
+    const N x[kMoments] = {N(), bond.yield, bond.maturity, bond.maturity * bond.maturity};
+    N slope[kMoments] = {};
+    N value{};
+    TENSORAD_UNROLL
+    for (int k = 1; k < kMoments; ++k) {
+      const S g = cotangents[k].row(row)[0];
+      if (!nonzero(g)) continue;  // the mean may be 0 / 0
+      slope[k] = splat(g / totals[kValue].row(row)[0]);
+      value += slope[k] * (x[k] - splat(totals[k].row(row)[0]));
+    }
+    return {value, slope[kYield], slope[kTime] + (slope[kTimeSquared] * bond.maturity * T(2))};
+  }
+
   TENSORAD_INLINE void operator()(int64_t row, int64_t first, int count) const {
     const BondPacket<S> packet = bonds.load(row, first, count);
-    const Packet<S> g0 = load_packet(cotangents[kValue].row(row), first, count);
+    const Packet<S> g = load_packet(cotangents[kValue].row(row), first, count);
     Packet<S> by_face;
     Packet<S> by_maturity;
     Packet<S> by_yield;
     TENSORAD_UNROLL
     for (int i = 0; i < kPacketParts<S>; ++i) {
       const Bond<S> bond = packet[i];
+      Weight w = has_means ? weight_of_means(row, bond) : Weight{};
+      w.value += g.part[i];
       const N discount = bond.discount();
-      N w = g0.part[i];
-      N w_by_yield{};
-      N w_by_maturity{};
-      if (weighted) {
-        const N g2 = splat(cotangents[kTime].row(row)[0]);
-        const N g3_t = splat(cotangents[kTimeSquared].row(row)[0]) * bond.maturity;
-        w_by_yield = splat(cotangents[kYield].row(row)[0]);
-        w_by_maturity = g2 + g3_t + g3_t;
-        w += (w_by_yield * bond.yield) + ((g2 + g3_t) * bond.maturity);
-      }
       const N pv = bond.face * discount;
-      by_face.part[i] = w * discount;
-      by_maturity.part[i] = pv * (w_by_maturity - (w * bond.yield));
-      by_yield.part[i] = pv * (w_by_yield - (w * bond.maturity));
+      by_face.part[i] = w.value * discount;
+      by_maturity.part[i] = pv * (w.by_maturity - (w.value * bond.yield));
+      by_yield.part[i] = pv * (w.by_yield - (w.value * bond.maturity));
     }
     if (d_face) d_face.row(row).store_packet(first, count, by_face);
     if (d_maturity) d_maturity.row(row).store_packet(first, count, by_maturity);
@@ -164,6 +191,6 @@ struct Backward {
 }  // namespace
 
 void zero_coupon_price(const Call& call) { dispatch<Price, Backward>(call); }
-void zero_coupon_moments(const Call& call) { dispatch<Moments, Backward>(call); }
+void zero_coupon_portfolio(const Call& call) { dispatch<Portfolio, Backward>(call); }
 
 }  // namespace tensorad::TENSORAD_TARGET

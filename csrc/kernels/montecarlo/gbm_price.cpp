@@ -24,6 +24,7 @@ struct Simulation {
   // The cash and its derivatives, then each of those times the cash.
   static constexpr int kTerms = 1 + kFactors;
   static constexpr int kSums = 2 * kTerms;
+  static constexpr int kMinBlocks = sizeof(T) == 4 ? 6 : 0;
 
   Source<T> parameters[kParameters];
   Source<int64_t> seeds;
@@ -86,7 +87,7 @@ struct Simulation {
     }
   }
 
-  TENSORAD_INLINE void finish(int64_t contract, const double (&totals)[kSums]) const {
+  TENSORAD_INLINE void finish(int64_t contract, const double* totals) const {
     using D = Dual<double, kParameters>;
     D x[kParameters];
     bool valid = true;

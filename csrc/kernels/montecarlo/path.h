@@ -21,8 +21,7 @@ TENSORAD_INLINE typename Model::Number sum_fixings(const Sampler& sampler, Model
     run += Payoff::fixing(model.log2_growth());
   };
   // With a constant `count`, the tests fold away.
-  const auto step_block = [&](int index, int count) {
-    const auto bits = sampler.block(index);
+  const auto step_block = [&](const typename Sampler::Block& bits, int count) {
     TENSORAD_UNROLL
     for (int i = 0; i < Sampler::kPairs; ++i) {
       if (2 * i >= count) break;
@@ -37,12 +36,12 @@ TENSORAD_INLINE typename Model::Number sum_fixings(const Sampler& sampler, Model
   const int whole_blocks = steps / kStepsPerBlock;
   for (int index = 0; index < whole_blocks;) {
     for (const int end = smaller(index + kBlocksPerRun, whole_blocks); index < end; ++index) {
-      step_block(index, kStepsPerBlock);
+      step_block(sampler.block(index), kStepsPerBlock);
     }
     total += run;
     run = Number();
   }
-  if (steps % kStepsPerBlock != 0) step_block(whole_blocks, steps % kStepsPerBlock);
+  if (steps % kStepsPerBlock != 0) step_block(sampler.block(whole_blocks), steps % kStepsPerBlock);
   return total + run;
 }
 

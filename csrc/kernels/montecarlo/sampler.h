@@ -73,7 +73,6 @@ class PseudoRandom {
   }
 
   TENSORAD_INLINE static void pair(const Block& bits, int i, V& first, V& second) {
-    
     // Both are taken at the middle of their cell, so u is never 0 and no draw sits on 0.
     const V u = (convert<T>(bits.word[i]) * T(0x1p-32)) + T(0x1p-33);
     box_muller(u, centred_cell<T>(bits.word[3], i, bits.word[i]), first, second);
