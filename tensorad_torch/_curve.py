@@ -108,7 +108,7 @@ class Curve:
         """The curve, with a knot at each tenor, on which every par bond is worth par.
 
         A tenor up to `1 / frequency` is one payment at simple interest. A longer one pays
-        `yield / frequency` each period back from the tenor; a short first period pays in proportion.
+        `yield / frequency` each period back from the tenor, and in proportion for a short first.
         """
         label = "Curve.from_par_yields"
         method = checks.choose(label, "interpolation", interpolation, _INTERPOLATIONS)
@@ -158,12 +158,14 @@ class Curve:
     def forward_rate(self, t1: Numeric, t2: Numeric) -> Tensor:
         """The continuously compounded rate from `t1` to `t2`, which must differ."""
         label = "Curve.forward_rate"
-        start, end = torch.broadcast_tensors(*self._promote(label, t1=t1, t2=t2))
+        start, end = self._promote(label, t1=t1, t2=t2)
+        length = end - start
+        start, end = start.expand_as(length), end.expand_as(length)
         if not isinstance(t1, Tensor) and not isinstance(t2, Tensor):
             numbers = isinstance(t1, float | int) and isinstance(t2, float | int)
-            length = t2 - t1 if numbers else np.subtract(t2, t1)  # type: ignore[operator]
-            checks.check_values(label, "t2 - t1", length, _NOT_ZERO)
-        return (self._interpolate(end) * end - self._interpolate(start) * start) / (end - start)
+            gap = t2 - t1 if numbers else np.subtract(t2, t1)  # type: ignore[operator]
+            checks.check_values(label, "t2 - t1", gap, _NOT_ZERO)
+        return (self._interpolate(end) * end - self._interpolate(start) * start) / length
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """The curve with another dtype or device. Takes the arguments of `Tensor.to`."""

@@ -19,7 +19,8 @@ def _to_day(value: Any) -> np.datetime64:
     if isinstance(value, datetime.datetime) and value == value:  # pandas' NaT is a datetime too
         value = value.date()  # the date where it was written, whatever its time zone
     if type(value) is datetime.date or isinstance(value, np.datetime64):
-        return np.datetime64(value, "D")
+        day: np.datetime64 = np.datetime64(value).astype("datetime64[D]")
+        return day
     raise ValueError
 
 
@@ -50,5 +51,4 @@ def to_date(label: str, name: str, date: DateLike) -> datetime.date:
     days = to_days(label, name, date)
     if days.ndim != 0:
         raise ValueError(f"{label}: {name} must be one date, but has shape {list(days.shape)}")
-    day: datetime.date = days.item()
-    return day
+    return datetime.date.fromisoformat(str(days))

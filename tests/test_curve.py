@@ -72,7 +72,7 @@ def test_to(device):
     moved = curve_on("cpu").to(device, torch.float32)
     assert (moved.times.dtype, moved.zero_rates.device.type) == (torch.float32, device)
     assert_close(moved.zero_rate(1.5), 0.0345, 1e-8)
-    with pytest.raises(TypeError, match="float32 or torch.float64, but is torch.float16"):
+    with pytest.raises(TypeError, match=r"float32 or torch\.float64, but is torch\.float16"):
         moved.to(torch.float16)
 
 

@@ -132,7 +132,7 @@ def test_gamma_raises_and_is_not_zero(device):
     spot = f64(100.0, device, requires_grad=True)
     value = tad.mc.price(GBM(spot, 0.05, 0.2), European(100), 1, paths=100).value
     (delta,) = torch.autograd.grad(value + spot**2, spot, create_graph=True)
-    with pytest.raises(NotImplementedError, match="mc.price: derivatives go to order 1"):
+    with pytest.raises(NotImplementedError, match=r"mc\.price: derivatives go to order 1"):
         delta.backward()
 
 

@@ -36,7 +36,7 @@ class Chunks {
  public:
   explicit Chunks(Work work) : work_(work) {
     constexpr int64_t kAlignment = 64;  // a multiple of every step
-    const int64_t cost = larger<int64_t>(work.cost, 1);
+    const auto cost = larger<int64_t>(work.cost, 1);
     const int64_t most_per_row = divide_up(kMaxChunks, larger<int64_t>(work.rows, 1));
     const int64_t size = larger(divide_up(kTaskCost, cost), divide_up(work.items, most_per_row));
     size_ = divide_up(size, kAlignment) * kAlignment;
@@ -141,8 +141,7 @@ void sum_binned(const Context& context, Work work, int bins, const Kernel& kerne
 template <class Scratch, class Kernel>
 void for_each_team(const Context& context, int64_t tasks, int64_t cost, int64_t scratch_count,
                    const Kernel& kernel) {
-  const int64_t per_team = larger(divide_up(driver::kTaskCost, larger<int64_t>(cost, 1)),
-                                  divide_up(tasks, driver::kMaxChunks));
+  const int64_t per_team = larger(driver::kTaskCost / (cost + 1), tasks / driver::kMaxChunks) + 1;
   const int64_t teams = divide_up(tasks, per_team);
   auto* scratch = context.allocate<Scratch>(teams * scratch_count);
   driver::run_tasks(context, teams, [&](int64_t team) {

@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstdint>
 #include <limits>
+#include <numbers>
 
 #include "core/series.h"
 #include "core/target.h"
@@ -21,9 +22,9 @@ template <class T>
 inline constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
 template <class T>
 inline constexpr T kEpsilon = std::numeric_limits<T>::epsilon();
-inline constexpr double kLn2 = 0.693147180559945309417;
-inline constexpr double kLog2E = 1.442695040888963407360;
-inline constexpr double kPi = 3.141592653589793238463;
+inline constexpr double kLn2 = std::numbers::ln2;
+inline constexpr double kLog2E = std::numbers::log2e;
+inline constexpr double kPi = std::numbers::pi;
 
 using std::abs;
 using std::exp2;

@@ -23,9 +23,7 @@ at::ScalarType dtype_of(const Operand& operand, at::ScalarType real) {
   return operand.kind == Kind::kInt64 ? at::kLong : at::kInt;
 }
 
-std::string dtype_name(at::ScalarType dtype) {
-  return std::string(c10::getDtypeNames(dtype).first);
-}
+std::string dtype_name(at::ScalarType dtype) { return c10::str(c10::getDtypeNames(dtype).first); }
 
 // The floating dtype that all real arguments share.
 at::ScalarType check_dtypes(const Op& op, const Arguments<Tensor>& arguments) {
@@ -63,10 +61,10 @@ at::Device check_devices(const Op& op, const Arguments<Tensor>& arguments) {
 }
 
 // The one stride that walks dimensions [begin, end) of a tensor, broadcast to `full`, in row-major
-// order. Dimensions are numbered as in `full`; the tensor has `rank` of them, the last ones.
-std::optional<int64_t> merged_stride(const Tensor& tensor, int64_t rank, at::IntArrayRef full,
-                                     int64_t begin, int64_t end) {
-  const int64_t missing = static_cast<int64_t>(full.size()) - rank;
+// order. Dimensions are numbered as in `full`; the tensor has the last ones.
+std::optional<int64_t> merged_stride(const Tensor& tensor, at::IntArrayRef full, int64_t begin,
+                                     int64_t end) {
+  const int64_t missing = std::ssize(full) - tensor.dim();
   int64_t stride = 0;
   int64_t span = 1;
   for (int64_t dim = end - 1; dim >= begin; --dim) {
@@ -92,7 +90,7 @@ class Binder {
     // A pointwise op runs as one flat row if it can, and otherwise row by row of its last axis.
     const bool flat = std::ranges::all_of(op.tensors, [&](const Slot& slot) {
       const Tensor& tensor = arguments[slot];
-      return !tensor.defined() || merged_stride(tensor, tensor.dim(), shapes.batch(), 0, rank);
+      return !tensor.defined() || merged_stride(tensor, shapes.batch(), 0, rank);
     });
     outer_rank_ = flat ? 0 : rank - 1;
   }
@@ -116,28 +114,34 @@ class Binder {
     };
   }
 
-  View bind(const Tensor& tensor, const Operand& operand) {
+  // A view of the tensor, or of a copy if its dtype or strides do not suit the kernels.
+  View bind(Tensor tensor, const Operand& operand) {
     if (!tensor.defined()) return {};
+    if (tensor.numel() == 0) return {.present = true};
     if (tensor.is_floating_point() && tensor.dtype() != options_.dtype()) {
-      return bind(keep(tensor.to(options_.dtype())), operand);
+      tensor = keep(tensor.to(options_.dtype()));
     }
     if (is_host_scalar(tensor) && !options_.device().is_cpu()) return constant(tensor);
 
     const std::vector<int64_t> full = shapes_.of(operand);
-    const auto rank = static_cast<int64_t>(full.size());
-    const auto batch_stride = merged_stride(tensor, tensor.dim(), full, 0, outer_rank_);
-    const auto stride = merged_stride(tensor, tensor.dim(), full, outer_rank_, rank);
-    if (tensor.numel() == 0) return {.present = true};
-    const bool single = c10::multiply_integers(at::IntArrayRef(full).slice(outer_rank_)) == 1;
-    const bool row_fits = stride == 1 || (stride == 0 && (single || !operand.is(kDense)));
-    if (!row_fits && !tensor.is_contiguous()) return bind(keep(tensor.contiguous()), operand);
-    if (!row_fits || !batch_stride) return bind(keep(tensor.expand(full).contiguous()), operand);
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): kernels write only to results
-    return {
-        const_cast<void*>(tensor.const_data_ptr()), *batch_stride, stride.value_or(0), 0, 0, true};
+    std::optional<View> view = view_of(tensor, full, operand);
+    if (!view) view = view_of(keep(tensor.contiguous()), full, operand);
+    if (!view) view = view_of(keep(tensor.expand(full).contiguous()), full, operand);
+    return view.value_or(View{});  // only an empty batch leaves it unset, and that is not launched
   }
 
  private:
+  [[nodiscard]] std::optional<View> view_of(const Tensor& tensor, at::IntArrayRef full,
+                                            const Operand& operand) const {
+    const auto batch_stride = merged_stride(tensor, full, 0, outer_rank_);
+    const auto stride = merged_stride(tensor, full, outer_rank_, std::ssize(full));
+    if (!batch_stride || !stride) return std::nullopt;
+    const bool may_repeat =
+        !operand.is(kDense) || c10::multiply_integers(full.slice(outer_rank_)) == 1;
+    if (*stride != 1 && (*stride != 0 || !may_repeat)) return std::nullopt;
+    return View{const_cast<void*>(tensor.const_data_ptr()), *batch_stride, *stride, 0, 0, true};
+  }
+
   static View constant(const Tensor& scalar) {
     View view{.present = true};
     if (scalar.scalar_type() == at::kLong) {

@@ -1,4 +1,4 @@
-"""A book's flows in the sliced layout: stored once, or packed anew from tensors that are trained."""
+"""A book's flows in the sliced layout: stored once, or packed anew from trained tensors."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self

@@ -22,7 +22,7 @@ class Layout(NamedTuple):
     counts: Tensor  # [bonds]
 
     def to(self, device: torch.device) -> Self:
-        return self._make(tensor.to(device) for tensor in self)
+        return type(self)(*(tensor.to(device) for tensor in self))
 
 
 class Packing(NamedTuple):
@@ -33,7 +33,7 @@ class Packing(NamedTuple):
     owner: Tensor  # [slots]: the bond; the number of bonds where there is no flow to repeat
 
     def to(self, device: torch.device) -> Self:
-        return self._make(tensor.to(device) for tensor in self)
+        return type(self)(*(tensor.to(device) for tensor in self))
 
     def times(self, flat: Tensor, bonds: int) -> Tensor:
         return flat.index_select(0, self.source).where(self.owner < bonds, 0)

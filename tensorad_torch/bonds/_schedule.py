@@ -28,7 +28,9 @@ class Schedule(NamedTuple):
 class _CouponDates:
     """The day number of the coupon date `back` periods before a bond's maturity."""
 
-    def __init__(self, settlement: Days, maturity: Days, months: Integers, end_of_month: Flags):
+    def __init__(
+        self, settlement: Days, maturity: Days, months: Integers, end_of_month: Flags
+    ) -> None:
         first = settlement.min().astype("datetime64[M]") - 13
         calendar = np.arange(first, maturity.max().astype("datetime64[M]") + 2)
         self._month_start = calendar.astype("datetime64[D]").astype(np.int64)
@@ -40,8 +42,9 @@ class _CouponDates:
 
     def __call__(self, back: Integers, bond: Integers | slice = slice(None)) -> Integers:
         month = self._month[bond] - back * self._months[bond]
-        day: Integers = np.minimum(self._day[bond], self._month_length[month] - 1)
-        return self._month_start[month] + day
+        day = np.minimum(self._day[bond], self._month_length[month] - 1)
+        days: Integers = self._month_start[month] + day
+        return days
 
 
 def build_schedule(

@@ -102,8 +102,8 @@ struct BookGradients {
 
  private:
   struct NoCurve {
-    TENSORAD_INLINE N add(const N& /*t*/, const CurvePoint<N>& /*point*/, const N& /*d_rate*/,
-                          const N& /*d_blend*/) const {
+    [[nodiscard]] TENSORAD_INLINE N add(const N& /*t*/, const CurvePoint<N>& /*point*/,
+                                        const N& /*d_rate*/, const N& /*d_blend*/) const {
       return N();
     }
     TENSORAD_INLINE void leave(int /*lane*/) const {}
@@ -111,8 +111,8 @@ struct BookGradients {
   };
 
   template <class Bins>
-  TENSORAD_INLINE auto curve_adjoint(const Discounting<S>& discounting, const Bins& bins,
-                                     Conditions<S> live) const {
+  [[nodiscard]] TENSORAD_INLINE auto curve_adjoint(const Discounting<S>& discounting,
+                                                   const Bins& bins, Conditions<S> live) const {
     if constexpr (kHasCurve) {
       const CurveGradients<T> wanted{kByFlow ? curve.d_knots : Sink<T>(), curve.d_rates,
                                      curve.count};

@@ -147,7 +147,8 @@ class YieldDiscounting {
   }
 
   template <class Leave>
-  TENSORAD_INLINE FlowRate<N> at(const N& /*t*/, const N& shift, Leave /*leave*/) const {
+  [[nodiscard]] TENSORAD_INLINE FlowRate<N> at(const N& /*t*/, const N& shift,
+                                               Leave /*leave*/) const {
     return {shift, N(T(1)), N(), {}};
   }
 

@@ -100,7 +100,7 @@ struct Simulation {
     const D factors[kFactors] = {path.drift, path.diffusion, x[kSpot], x[kStrike]};
     // The mean of sums[0], whose derivatives by the factors sum to `scale` times the sums after it.
     const auto mean = [&](const double* sums, double scale) {
-      const double count = static_cast<double>(paths);
+      const auto count = static_cast<double>(paths);
       return D::of(sums[0] / count, [&](int i) {
         double slope = 0;
         TENSORAD_UNROLL
