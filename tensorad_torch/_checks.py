@@ -14,7 +14,7 @@ _Choice = TypeVar("_Choice")
 
 
 class Rule(NamedTuple):
-    """`holds` takes a Python number or a NumPy array, and must be false for NaN."""
+    """`holds` takes a number, an array or a tensor, and must be false for NaN."""
 
     wording: str
     holds: Callable[[Any], Any]
@@ -37,6 +37,8 @@ def host_array(label: str, name: str, value: object) -> NDArray[Any]:
     """Real numbers as a NumPy array. A tensor is copied from its device, which synchronises."""
     if isinstance(value, Tensor):
         return value.detach().cpu().double().numpy()
+    if isinstance(value, np.ma.MaskedArray) and np.any(value.mask):
+        raise ValueError(f"{label}: {name} has masked elements; fill or drop them")
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -84,7 +86,7 @@ def check_unless_tensor(label: str, name: str, value: object, rule: Rule) -> Non
 
 
 def check_count(label: str, name: str, value: Any, low: int = 1, high: int = 2**63 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | numbers.Integral):
+    if type(value) is not int and (type(value) is bool or not isinstance(value, numbers.Integral)):
         raise TypeError(f"{label}: {name} must be an integer, but is {value!r}")
     count = int(value)
     if not low <= count <= high:

@@ -37,35 +37,39 @@ def _check_knots(label: str, name: str, knots: Numeric, rule: checks.Rule) -> No
         )
 
 
+def _settled(tensor: Tensor, device: torch.device) -> Tensor:
+    """A tensor that is trained is kept itself: a copy would miss the optimiser's steps."""
+    return tensor if tensor.requires_grad else tensor.to(device)
+
+
 def _place(
     label: str, named: dict[str, Numeric], dtype: torch.dtype | None, device: DeviceLike | None
-) -> tuple[Tensor, Tensor, torch.dtype]:
-    """Knots and quotes on one device, and the curve's dtype. Host values stay in float64."""
+) -> tuple[Tensor, Tensor, torch.dtype, torch.device]:
+    """Knots and quotes, uncast, with the curve's dtype and device. Host values stay in float64."""
     dtype = check_dtype(label, dtype) if dtype else common_dtype(named.values(), torch.float64)
-    home = common_device(named.values()) if device is None else torch.device(device)
-    knots, quotes = (
-        to_tensor(label, name, value, dtype if isinstance(value, Tensor) else torch.float64, home)
-        for name, value in named.items()
-    )
-    knots_name, quotes_name = named
+    home = common_device(named.values()) if device is None else torch.empty(0, device=device).device
+    tensors = []
+    for name, value in named.items():
+        own = value.dtype if isinstance(value, Tensor) and value.is_floating_point() else None
+        tensor = to_tensor(label, name, value, own or torch.float64, home)
+        if tensor.device != home:
+            if device is None and tensor.dim() > 0:
+                raise ValueError(f"{label}: {name} is on {tensor.device} but the rest is on {home}")
+            tensor = _settled(tensor, home)
+        tensors.append(tensor)
+    (knots_name, quotes_name), (knots, quotes) = named, tensors
     if knots.dim() != 1 or knots.shape[0] == 0:
         raise ValueError(
             f"{label}: {knots_name} must be 1-D and not empty, but has shape {list(knots.shape)}"
         )
-    if device is not None:
-        knots, quotes = knots.to(home), quotes.to(home)
     if quotes.dim() == 0:
-        quotes = quotes.to(knots.device).expand(knots.shape)
+        quotes = quotes.expand(knots.shape)
     if quotes.shape[-1] != knots.shape[0]:
         raise ValueError(
             f"{label}: {quotes_name} has {quotes.shape[-1]} values on its last axis "
             f"but there are {knots.shape[0]} {knots_name}"
         )
-    if knots.device != quotes.device:
-        raise ValueError(
-            f"{label}: {knots_name} is on {knots.device} but {quotes_name} is on {quotes.device}"
-        )
-    return knots, quotes, dtype
+    return knots, quotes, dtype, home
 
 
 class Curve:
@@ -74,7 +78,8 @@ class Curve:
     `zero_rates` is `[knots]`, or `[scenarios, knots]`, which puts a leading axis on results.
     `"linear_zero"` is linear in the rate and flat beyond both ends. `"log_discount"` is linear in
     log discount from (0, 1), and continues the last forward rate. Without a floating tensor or a
-    `dtype`, the curve is float64.
+    `dtype`, the curve is float64. It follows the tensors that it was given, so an optimiser's
+    steps on them are seen.
     """
 
     def __init__(
@@ -91,7 +96,8 @@ class Curve:
         if not isinstance(times, Tensor):
             _check_knots("Curve", "times", times, self._knot_rule)
         named = {"times": times, "zero_rates": zero_rates}
-        self._times, self._zero_rates, self._dtype = _place("Curve", named, dtype, device)
+        placed = _place("Curve", named, dtype, device)
+        self._times, self._zero_rates, self._dtype, self._device = placed
         self._par_yields: Tensor | None = None
 
     @classmethod
@@ -117,9 +123,10 @@ class Curve:
             _check_knots(label, "tenors", tenors, _TENOR)
         checks.check_unless_tensor(label, "par_yields", par_yields, checks.DECIMAL_RATE)
         named = {"tenors": tenors, "par_yields": par_yields}
-        knots, quotes, dtype = _place(label, named, dtype, device)
-        rates = ops.bootstrap_par_yields(knots.to(dtype), quotes.to(dtype), method, frequency)
-        curve = cls(knots, rates, interpolation, dtype=dtype)
+        knots, quotes, dtype, home = _place(label, named, dtype, device)
+        operands = knots.to(home, dtype), quotes.to(home, dtype)
+        rates = ops.bootstrap_par_yields(*operands, method, frequency)
+        curve = cls(operands[0], rates, interpolation)
         curve._times, curve._par_yields = knots, quotes
         from_host = not isinstance(tenors, Tensor) and not isinstance(par_yields, Tensor)
         if from_host and not torch.compiler.is_compiling():
@@ -128,11 +135,11 @@ class Curve:
 
     @property
     def times(self) -> Tensor:
-        return self._times.to(self._dtype)
+        return self._times.to(self._device, self._dtype)
 
     @property
     def zero_rates(self) -> Tensor:
-        return self._zero_rates.to(self._dtype)
+        return self._zero_rates.to(self._device, self._dtype)
 
     @property
     def interpolation(self) -> str:
@@ -144,7 +151,7 @@ class Curve:
 
     @property
     def device(self) -> torch.device:
-        return self._zero_rates.device
+        return self._device
 
     def zero_rate(self, t: Numeric) -> Tensor:
         """The continuously compounded rate to `t`, with shape `[*scenarios, *t.shape]`."""
@@ -153,7 +160,9 @@ class Curve:
 
     def discount(self, t: Numeric) -> Tensor:
         (times,) = self._promote("Curve.discount", t=t)
-        return torch.exp(-self._interpolate(times) * times)
+        rates = self._interpolate(times)
+        factors: Tensor = ops.zero_coupon_price(rates.new_ones(()), times, rates, None)
+        return factors
 
     def forward_rate(self, t1: Numeric, t2: Numeric) -> Tensor:
         """The continuously compounded rate from `t1` to `t2`, which must differ."""
@@ -165,13 +174,19 @@ class Curve:
             numbers = isinstance(t1, float | int) and isinstance(t2, float | int)
             gap = t2 - t1 if numbers else np.subtract(t2, t1)  # type: ignore[operator]
             checks.check_values(label, "t2 - t1", gap, _NOT_ZERO)
-        return (self._interpolate(end) * end - self._interpolate(start) * start) / length
+        near, far = self._interpolate(start), self._interpolate(end)
+        # Bad elements are replaced first, so that masking them out of a loss leaves no NaN behind.
+        good = (near + far).isfinite() & (length != 0)
+        near, far, start, length = (x.where(good, 1) for x in (near, far, start, length))
+        return (far + (far - near) * start / length).where(good, torch.nan)
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """The curve with another dtype or device. Takes the arguments of `Tensor.to`."""
         moved = copy.copy(self)
-        moved._dtype, device = target_of("Curve.to", self._dtype, self.device, *args, **kwargs)
-        moved._times, moved._zero_rates = self._times.to(device), self._zero_rates.to(device)
+        dtype, device = target_of("Curve.to", self._dtype, self._device, *args, **kwargs)
+        moved._dtype, moved._device = dtype, device
+        moved._times = _settled(self._times, device)
+        moved._zero_rates = _settled(self._zero_rates, device)
         return moved
 
     def __repr__(self) -> str:
@@ -185,9 +200,7 @@ class Curve:
         return checks.POSITIVE if self._interpolation == "log_discount" else checks.NON_NEGATIVE
 
     def _operands(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        if self._times.dtype is dtype and self._zero_rates.dtype is dtype:
-            return self._times, self._zero_rates
-        return self._times.to(dtype), self._zero_rates.to(dtype)
+        return self._times.to(self._device, dtype), self._zero_rates.to(self._device, dtype)
 
     def _promote(self, label: str, **named: Numeric) -> list[Tensor]:
         dtype = common_dtype((self.zero_rates, *named.values()))

@@ -26,6 +26,8 @@ def _to_day(value: Any) -> np.datetime64:
 
 def to_days(label: str, name: str, dates: Dates) -> NDArray[np.datetime64]:
     array = np.asarray(dates)
+    if array.dtype in (np.dtype("datetime64[Y]"), np.dtype("datetime64[M]")):
+        raise ValueError(f"{label}: {name} must name a day, but has dtype {array.dtype}")
     if array.dtype.kind != "M":
         values = array.ravel().tolist()
         parsed = {}

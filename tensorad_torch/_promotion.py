@@ -27,7 +27,7 @@ def common_dtype(values: Iterable[object], fallback: torch.dtype | None = None) 
     best = 0  # 1, 2: a 0-d float32, float64; 3, 4: the same with dimensions
     for value in values:
         if isinstance(value, np.ndarray) and torch.compiler.is_compiling():
-            value = torch.from_numpy(value)
+            value = torch.from_numpy(value)  # the compiler cannot read an array's dtype
         if isinstance(value, Tensor):
             if value.is_floating_point():
                 best = max(best, 1 + (value.dtype is torch.float64) + (2 if value.dim() else 0))

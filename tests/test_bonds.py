@@ -116,14 +116,30 @@ def test_a_failed_row_spoils_no_other_row_and_no_masked_gradient(solver, device)
     torch.testing.assert_close(gradients, good_gradients, rtol=1e-12, atol=1e-18)
 
 
-def test_a_masked_nan_price_leaves_the_curve_gradient_whole(device):
-    flows = ragged(5, device)
-    rates, spreads = f64(RATES, device, True), f64([0, 0, math.nan, 0, 0], device)
-    prices = price(Book.from_cashflows(*flows), tad.Curve(KNOTS, rates), spreads)
-    expected = plain_price(*flows, rates=rates)[[0, 1, 3, 4]]
-    torch.testing.assert_close(
-        *(torch.autograd.grad(x.nansum(), rates) for x in (prices, expected))
-    )
+MEASURES = {
+    "price": price,
+    "duration": lambda *x: risk(*x).duration,
+    "convexity": lambda *x: risk(*x).convexity,
+    "key_rates": lambda *x: risk(*x).key_rate_dv01.sum(1),
+    "yield": lambda book, curve, s: price_from_yield(book, s + curve.zero_rates[0]),
+}
+
+
+@pytest.mark.parametrize("measure", MEASURES.values(), ids=MEASURES)
+@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
+def test_a_bad_spread_gives_nan_and_can_be_masked(measure, bad, device):
+    book, rates = Book.from_cashflows(*ragged(5, device)), f64(RATES, device, True)
+    spreads, good = f64([0, 0, bad, 0, 0], device), [0, 1, 3, 4]
+    values = measure(book, tad.Curve(KNOTS, rates), spreads)
+    assert values.isnan().tolist() == [False, False, True, False, False]
+    without = measure(book[good], tad.Curve(KNOTS, rates), spreads[good])
+    gradients = (torch.autograd.grad(x.sum(), rates) for x in (values[good], without))
+    torch.testing.assert_close(*gradients)
+
+
+def test_an_infinite_zero_rate_gives_nan(device):
+    curve = tad.Curve([1.0], f64([math.inf], device))
+    assert price(Book.from_cashflows(*ragged(5, device)), curve).isnan().all()
 
 
 @pytest.mark.parametrize("compounding", ["continuous", 2])

@@ -152,6 +152,7 @@ def flows(**changes):
         (terms(settlement="03/24/2026"), ValueError, "settlement must be a date .* '03/24/2026'"),
         (terms(settlement=20260324), ValueError, "settlement must be a date"),
         (terms(maturity=["2030-01-15", pd.NaT]), ValueError, r"maturity\[1\] must be a date"),
+        (terms(maturity=np.datetime64("2030-02")), ValueError, "maturity must name a day"),
         (terms(frequency=5), ValueError, "frequency must be 1, 2, 3, 4, 6 or 12, but is 5"),
         (terms(day_count="BUS/252"), ValueError, "day_count must be one of"),
         (terms(end_of_month="no"), TypeError, "end_of_month must be True or False"),

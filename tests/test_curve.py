@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -59,13 +60,34 @@ def test_host_numbers_stay_exact_beside_a_float32_tensor():
     assert curve.to(torch.float64).times.tolist() == [0.1, 0.7]
 
 
-def test_a_curve_follows_its_tensor(device):
-    rates = f64([0.02, 0.04], device, requires_grad=True)
-    curve = tad.Curve([1, 3], rates)
-    assert curve.zero_rates is rates
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda rates, _: tad.Curve([1, 3], rates),
+        lambda rates, _: tad.Curve(np.array([1.0, 3.0]), rates),
+        lambda rates, device: tad.Curve([1, 3], rates, dtype=torch.float64, device=device),
+        lambda rates, device: tad.Curve([1, 3], rates).to(device, torch.float64),
+    ],
+)
+def test_a_curve_follows_its_tensor_through_casts_and_moves(build, device):
+    rates = torch.tensor([0.25, 0.5], requires_grad=True)
+    curve = build(rates, device)
     with torch.no_grad():
-        rates += 0.01
-    assert_close(curve.zero_rate(2), 0.04)
+        rates += 0.125
+    assert_close(curve.zero_rate(2), 0.5)
+    curve.zero_rate(2).backward()
+    assert rates.grad.tolist() == [0.5, 0.5]
+
+
+def test_a_masked_bad_time_or_scenario_spoils_no_gradient(device):
+    rates = f64([[0.02, 0.04], [math.nan, 0.04]], device, requires_grad=True)
+    t = f64([3, math.nan, 1], device, requires_grad=True)
+    curve = tad.Curve([1, 3], rates)
+    forwards = curve.forward_rate(1, t)
+    assert forwards.isnan().tolist() == [[False, True, True], [True] * 3]
+    (curve.discount(t)[0, 0] + forwards[0, 0]).backward()
+    assert_close(rates.grad, [[-0.5, 1.5 - 3 * math.exp(-0.12)], [0, 0]])
+    assert_close(t.grad, [-0.04 * math.exp(-0.12) - 0.005, 0, 0])
 
 
 def test_to(device):

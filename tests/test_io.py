@@ -40,11 +40,11 @@ def test_no_row_is_dropped_in_silence(file):
         file(
             "id,type,coupon,maturity,price",
             "good,note,0.04,2030-01-15,100",
-            "linker,TIPS,0.01,2030-01-15,100",
-            "floater,MARKET BASED FRN,0.04,2028-01-31,100",
+            "real,TIPS,0.01,2030-01-15,100",
+            "reset,MARKET BASED FRN,0.04,2028-01-31,100",
             "old,note,0.04,2026-03-24,100",
             "unquoted,note,0.04,2030-01-15,0.000",
-            'comma,note,0.04,2030-01-15,"99,5"',
+            'comma,note,0.04,2030-01-15,"99,125"',
             "when,note,0.04,2030-02-30,100",
             "shifted,note,0.04,2030-01-15,99,5",
             "short,note",
@@ -53,11 +53,11 @@ def test_no_row_is_dropped_in_silence(file):
     )
     assert holdings.ids == ["good"]
     assert holdings.skipped == [
-        Skipped(3, "linker", "inflation-linked (TIPS), not a nominal bond"),
-        Skipped(4, "floater", "floating rate, not a fixed-rate bond"),
+        Skipped(3, "real", "inflation-linked (TIPS), not a nominal bond"),
+        Skipped(4, "reset", "floating rate, not a fixed-rate bond"),
         Skipped(5, "old", "matured on 2026-03-24"),
         Skipped(6, "unquoted", "price '0.000' is not a price"),
-        Skipped(7, "comma", "price '99,5' is not a price"),
+        Skipped(7, "comma", "price '99,125' is not a price"),
         Skipped(8, "when", "maturity '2030-02-30' is not a date"),
         Skipped(9, "shifted", "more cells than the header"),
         Skipped(10, "short", "maturity '' is not a date"),
@@ -65,8 +65,47 @@ def test_no_row_is_dropped_in_silence(file):
 
 
 @pytest.mark.parametrize(
+    ("column", "text", "reason"),
+    [
+        ("Security Description", "US TIPS 4 2031", "inflation-linked"),
+        ("ticker", "TII 4 01/15/31", "inflation-linked"),
+        ("type", "tips_note", "inflation-linked"),
+        ("type", "FRNs", "floating rate"),
+        ("Coupon Type", "Variable Rate", "floating rate"),
+        ("frequency", "1", "frequency '1' is not supported"),
+        ("Day Count", "30/360", "is not supported"),
+        ("Day Count", "ACT/ACT ISDA", "is not supported"),
+        ("dated", "2026-03-01", "odd first coupon"),
+        ("first coupon", "2027-01-15", "odd first coupon"),
+        ("cusip", "912FRN1X3", None),
+        ("frequency", "Semi-Annual", None),
+        ("Day Count", "Act/Act (ICMA)", None),
+        ("dated", "2026-01-15", None),
+        ("dated", "2021-03-01", None),
+    ],
+)
+def test_other_instruments_and_terms_are_never_priced_as_plain(column, text, reason, file):
+    path = file(f"{column},coupon,maturity,price", f"{text},4%,2031-01-15,99")
+    skipped = read_bonds(path, SETTLEMENT).skipped
+    assert [reason in row.reason for row in skipped] == [True] * (reason is not None)
+
+
+def test_call_dates_are_flagged_and_old_two_digit_years_have_matured(file):
+    path = file("coupon,maturity,price,call date", "4%,07/15/31,99,07/15/27", "4%,07/15/04,99,")
+    holdings = read_bonds(path, SETTLEMENT, date_order="day-first")  # the file says otherwise
+    assert holdings.maturity == [datetime.date(2031, 7, 15)]
+    assert holdings.skipped[0].reason == "matured on 2004-07-15"
+    assert "rows with a call date (1) are valued to maturity" in holdings.assumptions
+
+
+@pytest.mark.parametrize(
     ("lines", "option", "message"),
     [
+        (
+            ["coupon,maturity,price,par,quantity", "0.5%,2030-02-01,99,1000,5"],
+            {"face_column": "par"},
+            "each hold",
+        ),
         (["coupon,maturity,price", "0.5,2030-02-01,99"], {"coupon_units": "percent"}, "percent or"),
         (["coupon,maturity,price", "0.5%,01/02/2030,99"], {"date_order": "day-first"}, "day or"),
         (
@@ -113,7 +152,8 @@ def test_par_yields_skip_blank_tenors_and_sort_the_rest(file):
         (["Date,1 Yr,2 Yr", "2026-03-24,3.8,abc"], "line 2: 'abc' in column '2 Yr'"),
         (["Date,1 Yr,12 Mo", "2026-03-24,3.8,3.8"], "are one tenor"),
         (["Date,4 Wk,1 Yr", "2026-03-24,3.8,3.8"], "column '4 Wk' is not a tenor"),
-        (["Date,1 Yr", "2026-03-24,0.4"], "percent or in decimals"),
+        (["Date,1 Yr,DGS10", "2026-03-24,3.8,4.4"], "column 'DGS10' is not a tenor"),
+        (["Date,1 Yr", "2026-03-24,0.125"], "percent or in decimals"),
         (["Day,1 Yr", "2026-03-24,3.8"], "no column is named 'Date'"),
     ],
 )

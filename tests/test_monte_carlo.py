@@ -147,6 +147,15 @@ def test_a_bad_tensor_value_gives_nan_in_its_contract_and_validate_names_it(devi
         tad.validate(model)
 
 
+def test_a_call_beyond_the_reach_of_its_paths_says_so(device):
+    """Every path ends near zero, which would give 0 with a standard error of 0 for 100."""
+    model = GBM(100, 0.0, f64(20.0, device))
+    assert tad.mc.price(model, European(100), 1, paths=10_000).value.isnan()
+    assert_close(tad.mc.price(model, European(100, "put"), 1, paths=10_000).value, 100.0)
+    with pytest.raises(ValueError, match="10000 paths cannot reach the tail"):
+        tad.mc.price(GBM(100, 0.0, 20), European(100), 1, paths=10_000)
+
+
 def priced(payoff=None, maturity=1.0, **options):
     return lambda: tad.mc.price(MODEL, payoff or European(100), maturity, **{"paths": 9} | options)
 
@@ -161,6 +170,7 @@ def priced(payoff=None, maturity=1.0, **options):
         ),
         (lambda: European(100, "straddle"), ValueError, "kind must be one of 'call', 'put'"),
         (lambda: Asian(100, average="harmonic"), ValueError, "average must be one of"),
+        (priced(type("Capped", (European,), {})(100)), TypeError, "payoff must be European or"),
         (priced(paths=0), ValueError, "paths must be .* but is 0"),
         (priced(paths=10**30), ValueError, "paths must be from 1 to"),
         (priced(paths=1e6), TypeError, "paths must be an integer"),

@@ -39,6 +39,13 @@ def test_a_portfolio_worth_nothing_has_no_means_but_keeps_its_gradient(device):
     assert_close(face.grad, [math.exp(-1)] * 2)
 
 
+def test_a_masked_bad_bond_or_portfolio_spoils_no_gradient(device):
+    rate, maturity = f64(0.5, device, True), f64([[2], [math.nan]], device)
+    totals = zero_coupon_portfolio(1, maturity, rate)
+    (zero_coupon_price(1, maturity, rate)[0, 0] + totals.value[0] + totals.mean_yield[0]).backward()
+    assert_close(rate.grad, 1 - 4 * math.exp(-1))
+
+
 def test_long_float32_sum_accumulates_wide(device):
     face = torch.full((1 << 25,), 1.1, device=device)
     total = zero_coupon_portfolio(face, 0.0, 0.0).value
@@ -103,6 +110,7 @@ def test_leading_axes_are_separate_portfolios(device):
     [
         (math.nan, ValueError, "rate must be finite, but is nan"),
         (np.array([0.1, np.inf]), ValueError, r"rate\[1\] must be finite, but is inf"),
+        (np.ma.array([0.1, 0.2], mask=[0, 1]), ValueError, "rate has masked elements"),
         ("0.05", TypeError, "rate must be a number"),
         (None, TypeError, "rate must be a number"),
         (torch.ones(2, dtype=torch.complex64), TypeError, "rate must hold real numbers"),

@@ -141,7 +141,8 @@ void sum_binned(const Context& context, Work work, int bins, const Kernel& kerne
 template <class Scratch, class Kernel>
 void for_each_team(const Context& context, int64_t tasks, int64_t cost, int64_t scratch_count,
                    const Kernel& kernel) {
-  const int64_t per_team = larger(driver::kTaskCost / (cost + 1), tasks / driver::kMaxChunks) + 1;
+  const int64_t per_team =
+      larger(driver::kTaskCost / larger<int64_t>(cost, 1), tasks / driver::kMaxChunks) + 1;
   const int64_t teams = divide_up(tasks, per_team);
   auto* scratch = context.allocate<Scratch>(teams * scratch_count);
   driver::run_tasks(context, teams, [&](int64_t team) {

@@ -4,8 +4,6 @@
 
 #include <cuda_runtime.h>
 
-#include <array>
-
 #include "core/call.h"
 #include "core/error.h"
 #include "core/lanes.h"
@@ -104,13 +102,6 @@ __global__ void __launch_bounds__(kThreads, min_blocks<Kernel>())
   }
 }
 
-// Out of line, so that its registers and its loop-invariant parts stay out of the summing loop.
-template <class Kernel>
-__device__ __noinline__ void finish_row(const Kernel& kernel, int64_t row,
-                                        std::array<double, Kernel::kSums> sums) {
-  kernel.finish(row, sums.data());
-}
-
 // `parts` blocks share a row and stride through it together; sums stay in registers until the end.
 template <int kStep, class Kernel>
 __global__ void __launch_bounds__(kThreads, min_blocks<Kernel>())
@@ -127,7 +118,7 @@ __global__ void __launch_bounds__(kThreads, min_blocks<Kernel>())
     block_sum(sums);
     if (threadIdx.x != 0) continue;
     if (parts == 1) {
-      finish_row(kernel, row, std::to_array(sums));
+      kernel.finish(row, sums);
     } else {
       TENSORAD_UNROLL
       for (int i = 0; i < Kernel::kSums; ++i) {

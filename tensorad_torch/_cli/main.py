@@ -38,6 +38,7 @@ def _bonds(options: argparse.Namespace) -> None:
         options.file,
         settlement,
         price_column=options.price_column,
+        face_column=options.face_column,
         coupon_units=options.coupon_units,
         date_order=options.date_order,
         device=device,
@@ -51,7 +52,7 @@ def _bonds(options: argparse.Namespace) -> None:
     analysis = analyse(holdings, tenors, par_yields)
     if options.out == "-":
         report.write_csv(analysis, sys.stdout)
-        for line in report.skipped_lines(holdings):
+        for line in (*holdings.assumptions, *report.skipped_lines(holdings)):
             print(line, file=sys.stderr)
         return
     if options.out is not None:
@@ -83,6 +84,7 @@ def _parser() -> _Parser:
     bonds.add_argument("--date", type=_date, required=True, help="the curve's row, as 2026-03-24")
     bonds.add_argument("--settle", type=_date, help="default: the business day after --date")
     bonds.add_argument("--price-column", metavar="NAME", help="if several columns hold prices")
+    bonds.add_argument("--face-column", metavar="NAME", help="if several columns hold amounts")
     units = ("percent", "decimal")
     bonds.add_argument("--coupon-units", choices=units, help="if the bond file leaves it open")
     bonds.add_argument("--curve-units", choices=units, help="if the curve file leaves it open")

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from .._checks import NON_NEGATIVE
 from ._layout import SLICE_WIDTH, Layout, Packing, plan
 
 
@@ -85,7 +86,9 @@ class LiveFlows:
 
     def times(self) -> Tensor:
         flat = self.flat_times.to(self.accrued)
-        return self.packing.times(flat.where(flat >= 0, torch.nan), self.accrued.shape[0])
+        return self.packing.times(
+            flat.where(NON_NEGATIVE.holds(flat), torch.nan), self.accrued.shape[0]
+        )
 
     def amounts(self) -> Tensor:
         return self.packing.amounts(self.flat_amounts.to(self.accrued))

@@ -212,5 +212,9 @@ def risk(
     """Each bond's sensitivities to the curve's continuous zero rates, with the spread held."""
     tensors, options = _on_curve("bonds.risk", book, curve, "spread", spread, compounding)
     dirty_price, dv01, curvature, key_rate_dv01 = ops._bond_risk.default(*tensors, *options)
-    duration = dv01 * _BASIS_POINTS / dirty_price
-    return Risk(dirty_price, dv01, duration, curvature / dirty_price, key_rate_dv01)
+    # Dividing by a bad price would send NaN back even from a row that is masked out of the loss.
+    good = dirty_price.abs() > 0
+    divisor = dirty_price.where(good, 1)
+    duration = (dv01 * _BASIS_POINTS / divisor).where(good, torch.nan)
+    convexity = (curvature / divisor).where(good, torch.nan)
+    return Risk(dirty_price, dv01, duration, convexity, key_rate_dv01)

@@ -1,7 +1,6 @@
 """A file of fixed-rate bonds with their prices, and perhaps the face held."""
 
 import datetime
-import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from .._dates import DateLike, to_date
 from .._promotion import DeviceLike
 from ..bonds import Book
 from . import _cells as cells
+from ._screen import Screen
 from ._table import PathLike, Row, Table, read_table
 
 _IDS = ("id", "cusip", "isin", "security id", "ticker")
@@ -20,11 +20,6 @@ _COUPONS = ("coupon", "coupon rate", "cpn", "rate", "interest rate")
 _MATURITIES = ("maturity", "maturity date")
 _PRICES = ("price", "clean price", "buy", "sell", "end of day", "bid", "ask", "mid", "last")
 _FACES = ("face", "face value", "par", "par value", "nominal", "notional", "quantity")
-_KINDS = ("security type", "type", "description", "name", "asset class")
-_NOT_NOMINAL = {
-    r"\bTIPS\b|\bTII\b|INFLATION|INDEX.?LINKED": "inflation-linked (TIPS), not a nominal bond",
-    r"\bFRN\b|\bFLOAT": "floating rate, not a fixed-rate bond",
-}
 _DEFAULT_FACE = 100.0
 _LONGEST_BILL = datetime.timedelta(days=366)
 
@@ -61,15 +56,20 @@ class _SkipError(Exception):
     """The reason that a row is not priced."""
 
 
-def _price_column(table: Table, name: str | None) -> int:
-    if name is not None:
-        return table.column(name)
-    live = [i for i in table.columns(_PRICES) if any(map(cells.number, table.cells(i)))]
-    if len(live) == 1:
-        return live[0]
-    found = " and ".join(repr(table.header[i]) for i in live)
-    problem = f"columns {found} each hold prices" if live else "no price column was found"
-    raise table.error(f"{problem}; name one with price_column= (--price-column)")
+def _live_column(
+    table: Table, names: tuple[str, ...], chosen: str | None, option: str
+) -> int | None:
+    """The column that was chosen, or the only one of these names that is not all zero or blank."""
+    if chosen is not None:
+        return table.column(chosen)
+    named = table.columns(names)
+    live = [i for i in named if any(map(cells.amount, table.cells(i)))] or named[:1]
+    if len(live) > 1:
+        found = " and ".join(repr(table.header[i]) for i in live)
+        raise table.error(
+            f"columns {found} each hold values; name one with {cells.spelled(option)}"
+        )
+    return live[0] if live else None
 
 
 class _RowReader:
@@ -78,6 +78,7 @@ class _RowReader:
         table: Table,
         settlement: datetime.date,
         price_column: str | None,
+        face_column: str | None,
         coupon_units: str | None,
         date_order: str | None,
     ) -> None:
@@ -85,11 +86,14 @@ class _RowReader:
         self._id = table.optional_column(_IDS)
         self._coupon = table.column(*_COUPONS)
         self._maturity = table.column(*_MATURITIES)
-        self._price = _price_column(table, price_column)
-        self._face = table.optional_column(_FACES)
-        self._kinds = table.columns(_KINDS)
+        price = _live_column(table, _PRICES, price_column, "price_column")
+        if price is None:
+            raise table.error(f"no price column; name one with {cells.spelled('price_column')}")
+        self._price = price
+        self._face = _live_column(table, _FACES, face_column, "face_column")
         self._units = cells.rate_units(table, [self._coupon], coupon_units, "coupon_units")
         self._order = cells.date_order(table, self._maturity, date_order)
+        self._screen = Screen(table, settlement, self._order)
 
     def assumptions(self) -> list[str]:
         header = self._table.header
@@ -99,6 +103,7 @@ class _RowReader:
             f"clean prices from {header[self._price]}, {face}",
             f"coupons in {units}, {self._order} dates",
             "regular semiannual coupons on ACT/ACT ICMA, bills on ACT/365F",
+            *self._screen.assumptions(),
         ]
 
     def id(self, row: Row) -> str:
@@ -107,11 +112,9 @@ class _RowReader:
     def bond(self, row: Row) -> _Bond:
         if self._table.overflows(row):
             raise _SkipError("more cells than the header")
-        kind = " ".join(row.cells[column] for column in self._kinds)
-        for pattern, reason in _NOT_NOMINAL.items():
-            if re.search(pattern, kind, re.IGNORECASE):
-                raise _SkipError(reason)
-        maturity = cells.date(row.cells[self._maturity], self._order, self._settlement.year - 20)
+        if reason := self._screen.wrong_kind(row):
+            raise _SkipError(reason)
+        maturity = cells.date(row.cells[self._maturity], self._order, self._settlement)
         if maturity is None:
             raise self._unreadable(row, self._maturity, "a date")
         if maturity <= self._settlement:
@@ -119,12 +122,14 @@ class _RowReader:
         coupon = cells.rate(row.cells[self._coupon], self._units)
         if coupon is None or not DECIMAL_RATE.holds(coupon):
             raise self._unreadable(row, self._coupon, "a coupon rate")
+        if coupon and (reason := self._screen.wrong_terms(row, maturity)):
+            raise _SkipError(reason)
         price = cells.number(row.cells[self._price])
         if price is None or price <= 0:
             raise self._unreadable(row, self._price, "a price")
         if self._face is None:
             return _Bond(self.id(row), maturity, coupon, price, _DEFAULT_FACE)
-        face = cells.number(row.cells[self._face])
+        face = cells.amount(row.cells[self._face])
         if face is None:
             raise self._unreadable(row, self._face, "an amount")
         return _Bond(self.id(row), maturity, coupon, price, face)
@@ -138,6 +143,7 @@ def read_bonds(
     settlement: DateLike,
     *,
     price_column: str | None = None,
+    face_column: str | None = None,
     coupon_units: str | None = None,
     date_order: str | None = None,
     dtype: torch.dtype = torch.float64,
@@ -146,12 +152,12 @@ def read_bonds(
     """Reads semiannual bonds and bills from a CSV file with a header row.
 
     No row is dropped in silence: `skipped` lists each that is not priced, with its line and reason.
-    `price_column`, `coupon_units` (`"percent"` or `"decimal"`) and `date_order` (`"month-first"` or
-    `"day-first"`) are needed only if the file leaves them open.
+    `price_column`, `face_column`, `coupon_units` (`"percent"` or `"decimal"`) and `date_order`
+    (`"month-first"` or `"day-first"`) are needed only if the file leaves them open.
     """
     day = to_date("io.read_bonds", "settlement", settlement)
     table = read_table(path)
-    reader = _RowReader(table, day, price_column, coupon_units, date_order)
+    reader = _RowReader(table, day, price_column, face_column, coupon_units, date_order)
     bonds, skipped = [], []
     for row in table.rows:
         try:

@@ -20,7 +20,7 @@ def _tenor_columns(table: Table) -> dict[float, int]:
     for column, name in enumerate(table.header):
         match = _TENOR.fullmatch(name)
         if match is None:
-            if name[:1].isdigit():
+            if re.search(r"\d", name):
                 raise table.error(f"column {name!r} is not a tenor like '3 Mo' or '10 Yr'")
             continue
         years = float(match[1]) / (12 if match[2] else 1)
@@ -37,7 +37,7 @@ def _tenor_columns(table: Table) -> dict[float, int]:
 def _row_of(table: Table, day: datetime.date, date_order: str | None) -> Row:
     column = table.column("Date")
     order = cells.date_order(table, column, date_order)
-    dates = [cells.date(text, order, day.year - 50) for text in table.cells(column)]
+    dates = [cells.date(text, order, day) for text in table.cells(column)]
     rows = [row for row, date in zip(table.rows, dates, strict=True) if date == day]
     if not rows:
         known = sorted(date for date in dates if date)

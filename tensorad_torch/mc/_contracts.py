@@ -15,8 +15,9 @@ class _Parameters:
     _rules: ClassVar[dict[str, checks.Rule]]
 
     def __post_init__(self) -> None:
+        label = self._label
         for name, rule in self._rules.items():
-            checks.check_unless_tensor(self._label, name, getattr(self, name), rule)
+            checks.check_unless_tensor(label, name, getattr(self, name), rule)
 
     @property
     def _label(self) -> str:

@@ -1,5 +1,6 @@
 """Simulation of a payoff under a model, in one kernel."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -41,13 +42,24 @@ def _fixings(payoff: European | Asian, steps: int | None) -> tuple[int, int]:
     """How many fixings are averaged, and how. GBM reaches maturity exactly in one step."""
     if steps is not None:
         steps = checks.check_count(_LABEL, "steps", steps)
+    if type(payoff) not in (European, Asian):  # a subclass's own methods would be ignored
+        raise TypeError(f"{_LABEL}: payoff must be European or Asian, but is {type(payoff)}")
     if isinstance(payoff, European):
         return 1, AVERAGES["arithmetic"]
-    if not isinstance(payoff, Asian):
-        raise TypeError(f"{_LABEL}: payoff must be European or Asian, but is {payoff!r}")
     if steps is None:
         raise ValueError(f"{_LABEL}: an Asian payoff needs steps, its number of fixings")
     return steps, checks.choose(_LABEL, "average", payoff.average, AVERAGES)
+
+
+def _check_reach(vol: Numeric, maturity: Numeric, paths: int) -> None:
+    """The kernel gives NaN by the same rule, for values that are not Python numbers."""
+    if not isinstance(vol, float | int) or not isinstance(maturity, float | int):
+        return
+    if vol * vol * maturity > 2 * math.log(max(paths, 100)):
+        raise ValueError(
+            f"{_LABEL}: {paths} paths cannot reach the tail that holds a call's value at vol "
+            f"{vol:g} and maturity {maturity:g}; vol is a decimal, as in 0.2 for 20%"
+        )
 
 
 def price(
@@ -73,8 +85,8 @@ def price(
     their random numbers. `seed=None` draws one from PyTorch's generator. GBM is stepped exactly and
     these payoffs are continuous, so `substeps` and `allow_biased_greeks` change nothing.
     """
-    if not isinstance(model, GBM):
-        raise TypeError(f"{_LABEL}: model must be a GBM, but is {model!r}")
+    if type(model) is not GBM:
+        raise TypeError(f"{_LABEL}: model must be a GBM, but is {type(model)}")
     checks.refuse_unsupported(
         _LABEL,
         times=times is not None,
@@ -87,6 +99,8 @@ def price(
     fixings, average = _fixings(payoff, steps)
     is_call = checks.choose(_LABEL, "kind", payoff.kind, IS_CALL)
     checks.check_unless_tensor(_LABEL, "maturity", maturity, checks.NON_NEGATIVE)
+    if is_call:
+        _check_reach(model.vol, maturity, paths)
 
     named = {
         "spot": model.spot,

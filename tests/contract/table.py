@@ -44,10 +44,11 @@ class Row:
     def raw_arguments(self, arguments):
         """Positional, with the saved results and the mask that the op also takes."""
         schema = self.op._schema.arguments
-        given = {"wanted": 2**8 - 1, **arguments}
+        everything = {"wanted": 2**8 - 1}  # a value op needs no mask: autograd fills it in
+        given = (everything if self.function else {"wanted": 0}) | arguments
         if self.function and any(argument.name.startswith("saved_") for argument in schema):
             op = self.function.op
-            results = as_tuple(op(*self.function.raw_arguments(arguments)))
+            results = as_tuple(op(*self.function.raw_arguments(arguments | everything)))
             for result, value in zip(op._schema.returns, results, strict=True):
                 given[f"saved_{result.name}"] = value.detach()
         return tuple(given.get(argument.name) for argument in schema)

@@ -92,7 +92,7 @@ struct BookGradients {
     });
     adjoint.finish();
     if constexpr (kHasCurve) {
-      return keep(live, by_shift.total() * terms.scale);  // the scale is 1, or NaN for a bad slice
+      return keep(live, by_shift.total() * terms.scale);  // the scale is 1, or NaN for a bad row
     } else {
       own.bonds.scatter(d_stub, row, keep(live, total.total() * terms.log_scale_by_stub));
       return keep(live, (by_shift.total() * terms.shift_by_quote) +

@@ -97,7 +97,7 @@ TENSORAD_INLINE int find_segment(End end_of, int last, T time) {
 }
 
 // The segments of a call's curves, laid out in the workspace by a small kernel of their own.
-// A curve whose knots are not finite and rising gets segments of NaN.
+// A curve that is not finite, or whose knots do not rise, gets segments of NaN.
 template <class S>
 class Curves {
  public:
@@ -137,14 +137,15 @@ struct Curves<S>::Fill {
 
   TENSORAD_INLINE void operator()(int64_t row, char* /*scratch*/) const {
     const Source<S> knot = times.row(row);
-    bool rising = true;
+    bool sound = true;
     for (int k = team_rank(0); k < curves.knots(); k += kTeamThreads) {
       const auto time = primal(knot[k]);
       const bool may_be_zero = k == 0 && curves.interpolation() == kLinearZero;
       const auto before = k == 0 ? 0 : primal(knot[k - 1]);
-      rising = rising && is_finite(time) && (time > before || (may_be_zero && time == 0));
+      sound = sound && is_finite(time) && is_finite(primal(rates.row(row)[k])) &&
+              (time > before || (may_be_zero && time == 0));
     }
-    const bool valid = team_all(rising);
+    const bool valid = team_all(sound);
     for (int j = team_rank(0); j <= curves.knots(); j += kTeamThreads) {
       Segment<S> segment =
           make_segment<S>(knot, rates.row(row), curves.knots(), j, curves.interpolation());

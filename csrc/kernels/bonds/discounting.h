@@ -10,6 +10,12 @@
 
 namespace tensorad::TENSORAD_TARGET {
 
+// As a factor, it marks the value and every derivative of a bad row.
+template <class S>
+TENSORAD_INLINE Lanes<S> one_or_nan(Conditions<S> valid) {
+  return select(valid, Values<S>(1), Values<S>(kNaN<Element<S>>));
+}
+
 template <class N>
 struct BondTerms {
   N shift;
@@ -68,7 +74,7 @@ class DiscountingOnCurve {
   [[nodiscard]] TENSORAD_INLINE const CurveCursor<S>& cursor() const { return cursor_; }
 
   [[nodiscard]] TENSORAD_INLINE BondTerms<N> terms(const N& spread) const {
-    return {spread, N(valid_ ? T(1) : T(kNaN<T>)), N(T(1)), N(), N()};
+    return {spread, one_or_nan<S>(is_finite(primal(spread)) && valid_), N(T(1)), N(), N()};
   }
 
   template <class Leave>
@@ -140,8 +146,8 @@ class YieldDiscounting {
     const N shift_by_quote = keep(compounds, N(frequency_) / (y + frequency_));
     const N growth = (y * stub_) + T(1);
     const Conditions<S> defined =
-        primal(growth) > Values<S>() && frequency_ >= Values<S>() && valid_;
-    const N stub_discount = N(select(defined, Values<S>(1), Values<S>(kNaN<T>))) / growth;
+        is_finite(primal(y)) && primal(growth) > Values<S>() && frequency_ >= Values<S>() && valid_;
+    const N stub_discount = one_or_nan<S>(defined) / growth;
     return {shift, exp(shift * stub_) * stub_discount, shift_by_quote,
             stub_ * (shift_by_quote - stub_discount), shift - (y * stub_discount)};
   }

@@ -152,16 +152,18 @@ struct Backward {
 
   [[nodiscard]] TENSORAD_INLINE Weight weight_of_means(int64_t row, const Bond<S>& bond) const {
     const N x[kMoments] = {N(), bond.yield, bond.maturity, bond.maturity * bond.maturity};
-    N slope[kMoments] = {};
-    N value{};
+    Weight w{};
     TENSORAD_UNROLL
     for (int k = 1; k < kMoments; ++k) {
       const S g = cotangents[k].row(row)[0];
-      if (!nonzero(g)) continue;  // the mean may be 0 / 0
-      slope[k] = splat(g / totals[kValue].row(row)[0]);
-      value += slope[k] * (x[k] - splat(totals[k].row(row)[0]));
+      if (!nonzero(g)) continue;  // the mean may be NaN
+      const N slope = splat(g / totals[kValue].row(row)[0]);
+      w.value += slope * (x[k] - splat(totals[k].row(row)[0]));
+      if (k == kYield) w.by_yield = slope;
+      if (k == kTime) w.by_maturity += slope;
+      if (k == kTimeSquared) w.by_maturity += slope * bond.maturity * T(2);
     }
-    return {value, slope[kYield], slope[kTime] + (slope[kTimeSquared] * bond.maturity * T(2))};
+    return w;
   }
 
   TENSORAD_INLINE void operator()(int64_t row, int64_t first, int count) const {
@@ -177,9 +179,11 @@ struct Backward {
       w.value += g.part[i];
       const N discount = bond.discount();
       const N pv = bond.face * discount;
-      by_face.part[i] = w.value * discount;
-      by_maturity.part[i] = pv * (w.by_maturity - (w.value * bond.yield));
-      by_yield.part[i] = pv * (w.by_yield - (w.value * bond.maturity));
+      // A bond that is masked out of the loss gives zero, even if it holds NaN.
+      const Conditions<S> live = nonzero(w.value) || nonzero(w.by_yield) || nonzero(w.by_maturity);
+      by_face.part[i] = keep(live, w.value * discount);
+      by_maturity.part[i] = keep(live, pv * (w.by_maturity - (w.value * bond.yield)));
+      by_yield.part[i] = keep(live, pv * (w.by_yield - (w.value * bond.maturity)));
     }
     if (d_face) d_face.row(row).store_packet(first, count, by_face);
     if (d_maturity) d_maturity.row(row).store_packet(first, count, by_maturity);

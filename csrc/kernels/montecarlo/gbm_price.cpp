@@ -96,6 +96,12 @@ struct Simulation {
       x[i] = D::variable(parameter(contract, i), i);
       valid = valid && is_finite(x[i].value) && (i == kRate || i == kDividend || x[i].value >= 0);
     }
+    // A call's value comes from draws near vol sqrt(T), and the largest draw is near
+    // sqrt(2 log paths). Past that, the estimate and its standard error would both be far too
+    // small.
+    const double log_variance = x[kVol].value * x[kVol].value * x[kMaturity].value;
+    valid = valid &&
+            (sign < 0 || log_variance <= 2 * log(static_cast<double>(larger<int64_t>(paths, 100))));
     const auto path = gbm_coefficients(x[kRate], x[kVol], x[kDividend], x[kMaturity] / steps);
     const D factors[kFactors] = {path.drift, path.diffusion, x[kSpot], x[kStrike]};
     // The mean of sums[0], whose derivatives by the factors sum to `scale` times the sums after it.
