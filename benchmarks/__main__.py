@@ -47,7 +47,11 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     parser.add_argument("--no-peers", action="store_true", help="time TensorAD alone")
+    parser.add_argument(
+        "--same-thread", action="store_true", help="run every backward on the calling thread"
+    )
     options = parser.parse_args()
+    torch.autograd.set_multithreading_enabled(not options.same_thread)
     device = pick_device(options.device)
     bandwidth = copy_bandwidth(device)
     print(f"{describe(device)}; {versions()}; copy bandwidth {bandwidth / 1e9:,.0f} GB/s")

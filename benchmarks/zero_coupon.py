@@ -42,6 +42,6 @@ def portfolio(device: torch.device) -> Workload:
 
             yield jax_entrant("JAX", jax, with_gradients, *(to_jax(jax, x) for x in leaves))
 
-    # Forward reads four arrays; backward reads them again and writes four.
+    # Forward reads four arrays; backward reads them again and returns four gradients.
     description = f"2^{power} bonds, float32, the total and 4 gradients"
     return Workload("zero-coupon", description, entrants(), 1e-4, 12 * leaves[0].nbytes)

@@ -14,6 +14,7 @@ Numeric: TypeAlias = Tensor | float | NDArray[Any] | Sequence[Any]
 DeviceLike: TypeAlias = torch.device | str | int
 
 CPU = torch.device("cpu")
+_ONE_PRICING_DTYPE = ({torch.float32}, {torch.float64})
 
 
 def check_dtype(label: str, dtype: torch.dtype) -> torch.dtype:
@@ -72,6 +73,9 @@ def to_tensor(
 
 
 def promote(label: str, values: Mapping[str, Numeric]) -> list[Tensor]:
+    ready = [x for x in values.values() if isinstance(x, Tensor)]
+    if len(ready) == len(values) and {x.dtype for x in ready} in _ONE_PRICING_DTYPE:
+        return ready
     dtype, device = common_dtype(values.values()), common_device(values.values())
     tensors = [to_tensor(label, name, value, dtype, device) for name, value in values.items()]
     if device != CPU and all(tensor.is_cpu for tensor in tensors):

@@ -46,6 +46,13 @@ def test_a_masked_bad_bond_or_portfolio_spoils_no_gradient(device):
     assert_close(rate.grad, 1 - 4 * math.exp(-1))
 
 
+def test_rate_and_spread_accumulate_their_gradients_apart(device):
+    rate, spread = f64([0.25], device, True), f64([0.25], device, True)
+    zero_coupon_price(1, 2, rate, spread).backward()
+    zero_coupon_price(1, 2, rate, 0.25).backward()
+    assert_close(torch.cat([rate.grad, spread.grad]), [-4 / math.e, -2 / math.e])
+
+
 def test_long_float32_sum_accumulates_wide(device):
     face = torch.full((1 << 25,), 1.1, device=device)
     total = zero_coupon_portfolio(face, 0.0, 0.0).value

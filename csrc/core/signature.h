@@ -27,6 +27,9 @@ struct Operand {
   std::vector<int> axes{};
   int traits = 0;
   Kind kind = Kind::kReal;
+  // An input that the function only ever adds to this earlier one. They share one gradient tensor,
+  // as the two sides of a sum do in PyTorch.
+  int added_to = -1;
 
   [[nodiscard]] bool is(Trait trait) const { return (traits & trait) != 0; }
   [[nodiscard]] bool differentiable() const { return kind == Kind::kReal && !is(kAuxiliary); }

@@ -36,7 +36,8 @@ class Derivatives {
     for (int group = 0; group < kGroups; ++group) {
       if (needed[group] == 0) continue;
       Arguments<Tensor> next = arguments_;
-      next.wanted = needed[group];
+      const int64_t shared = group == kCotangents ? 0 : shared_gradients(needed[group]);
+      next.wanted = needed[group] & ~shared;
       if (op_.mode != Mode::kBackward) {
         next.tensors[kCotangents] = grads;
         if (group != kInputs) remove_direction(next, group);
@@ -45,6 +46,9 @@ class Derivatives {
         gradients[group] = call_appending(Mode::kTangent, next, grads);
       } else {
         gradients[group] = along(group, next, grads);
+      }
+      for (int i = 0; shared >> i != 0; ++i) {
+        if ((shared >> i & 1) != 0) gradients[group][i] = gradients[group][added_to(i)];
       }
     }
     return gradients;
@@ -66,6 +70,17 @@ class Derivatives {
   }
 
  private:
+  [[nodiscard]] int added_to(int input) const { return op_.function->inputs[input].added_to; }
+
+  // The needed inputs whose gradient is that of another needed input.
+  [[nodiscard]] int64_t shared_gradients(int64_t needed) const {
+    int64_t shared = 0;
+    for (int i = 0; needed >> i != 0; ++i) {
+      if (added_to(i) >= 0) shared |= (needed >> added_to(i) & 1) << i;
+    }
+    return shared & needed;
+  }
+
   // The op's derivative along a change in one group of its arguments.
   [[nodiscard]] Operands<Tensor> along(int group, Arguments<Tensor> next,
                                        const Operands<Tensor>& change) const {

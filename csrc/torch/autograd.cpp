@@ -79,7 +79,7 @@ class OpNode final : public autograd::TraceableFunction {
       // Saved outputs carry no history: the rules differentiate through the inputs alone.
       const Tensor& tensor = arguments[slot];
       const bool detach = slot.group == kSavedOutputs && slot.operand.differentiable();
-      saved_.emplace_back(detach ? tensor.detach() : tensor, /*is_output=*/false);
+      saved_.emplace_back(detach ? tensor.tensor_data() : tensor, /*is_output=*/false);
     });
   }
 

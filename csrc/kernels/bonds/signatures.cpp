@@ -79,7 +79,7 @@ std::vector<Operand> zero_coupon_inputs(const std::vector<int>& axes) {
   return {{"face", axes, kBroadcasts},
           {"maturity", axes, kBroadcasts},
           {"rate", axes, kBroadcasts},
-          {"spread", axes, kBroadcasts | kOptional}};
+          {"spread", axes, kBroadcasts | kOptional, Kind::kReal, zero_bond::kRate}};
 }
 
 Operand per_bond(const char* name, int traits = 0, Kind kind = Kind::kReal) {
