@@ -20,7 +20,7 @@ inline constexpr int64_t kMaxBlocks = (int64_t{1} << 31) - 1;
 // Each thread of a binned sum owns a column of this many bins: 32 KiB of shared memory a block.
 inline constexpr int kBinsPerPass = 32;
 
-// A kernel may ask for this many resident blocks, which caps its registers.
+// A kernel may ask for this many resident blocks, which caps its registers. 0 sets no cap.
 template <class Kernel>
 constexpr int min_blocks() {
   if constexpr (requires { Kernel::kMinBlocks; }) {
@@ -231,7 +231,7 @@ void for_each(const Context& context, Work work, const Kernel& kernel) {
 template <int kStep, class Kernel>
 void sum_fixed(const Context& context, Work work, const Kernel& kernel) {
   if (work.rows == 0) return;
-  // Two waves of blocks: with one, the multiprocessors run half empty once its first blocks end.
+  // Two waves of blocks: with one, occupancy falls as soon as the first blocks end.
   const int64_t resident = driver::resident_blocks<driver::sum_fixed_kernel<kStep, Kernel>>();
   const int64_t most = divide_up(2 * resident, work.rows);
   const int parts = static_cast<int>(

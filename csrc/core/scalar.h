@@ -33,8 +33,8 @@ using std::log1p;
 using std::sqrt;
 
 #ifdef __CUDACC__
-// In constant memory, a coefficient is an operand of its multiply-add. As a literal, which is how
-// the CUDA library has it, each takes two more instructions to load.
+// From constant memory a coefficient takes one instruction to load. As a literal, which is how the
+// CUDA library has it, each takes two.
 static __constant__ auto exp_terms = series::kExpTerms<double>;
 
 TENSORAD_INLINE float exp(float x) { return expf(x); }
