@@ -19,6 +19,7 @@ target_compile_options(tensorad_options INTERFACE
 # their copies of the standard library's inline functions.
 add_library(tensorad_kernels STATIC
     core/kernel_set.cpp
+    kernels/bonds/schedule.cpp
     kernels/bonds/signatures.cpp
     kernels/montecarlo/signatures.cpp
     rules/op.cpp)
@@ -57,7 +58,7 @@ endif()
 if(TENSORAD_TORCH_DIR)
   # It does not link Python, so one build serves any Python with this PyTorch version.
   add_library(tensorad_torch MODULE
-      torch/autograd.cpp torch/describe.cpp torch/execute.cpp torch/library.cpp)
+      torch/autograd.cpp torch/c_interface.cpp torch/execute.cpp torch/library.cpp)
   target_include_directories(tensorad_torch SYSTEM PRIVATE
       "${TENSORAD_TORCH_DIR}/include" "${TENSORAD_TORCH_DIR}/include/torch/csrc/api/include")
   target_compile_definitions(tensorad_torch PRIVATE

@@ -10,43 +10,65 @@ from numpy.typing import ArrayLike, NDArray
 from ._checks import element, first_true
 
 DateLike: TypeAlias = datetime.date | str | np.datetime64
-Dates: TypeAlias = DateLike | Sequence[DateLike] | ArrayLike
+Dates: TypeAlias = DateLike | Sequence[DateLike | None] | ArrayLike
+
+_EPOCH = datetime.date(1970, 1, 1).toordinal()
+_FIRST, _LAST = (day.toordinal() - _EPOCH for day in (datetime.date.min, datetime.date.max))
+_MISSING = int(np.datetime64("NaT", "D").astype(np.int64))
+_UNREADABLE = _MISSING + 1
 
 
-def _to_day(value: Any) -> np.datetime64:
+def _day_number(value: Any) -> int:
     if isinstance(value, str):
-        value = datetime.datetime.fromisoformat(value)
-    if isinstance(value, datetime.datetime) and value == value:  # pandas' NaT is a datetime too
-        value = value.date()  # the date where it was written, whatever its time zone
-    if type(value) is datetime.date or isinstance(value, np.datetime64):
-        day: np.datetime64 = np.datetime64(value).astype("datetime64[D]")
-        return day
-    raise ValueError
+        try:
+            value = datetime.datetime.fromisoformat(value)
+        except ValueError:
+            return _UNREADABLE if value else _MISSING
+    if (
+        value is None or type(value).__name__ == "NAType" or value != value
+    ):  # pandas is not imported
+        return _MISSING
+    if isinstance(value, datetime.date):  # of a datetime, the date where it was written
+        return value.toordinal() - _EPOCH
+    if isinstance(value, np.datetime64) and not _is_coarse(value.dtype):
+        return int(value.astype("datetime64[D]").astype(np.int64))
+    return _UNREADABLE
 
 
-def to_days(label: str, name: str, dates: Dates) -> NDArray[np.datetime64]:
-    array = np.asarray(dates)
-    if array.dtype in (np.dtype("datetime64[Y]"), np.dtype("datetime64[M]")):
+def _is_coarse(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "M" and np.datetime_data(dtype)[0] in ("Y", "M")
+
+
+class _DayNumbers(dict[Any, int]):
+    """Reads each distinct value once."""
+
+    def __missing__(self, value: Any) -> int:
+        number = _day_number(value)
+        if getattr(value, "tzinfo", None) is None:  # equal instants can fall on different dates
+            self[value] = number
+        return number
+
+
+def to_days(
+    label: str, name: str, dates: Dates | None, *, optional: bool = False
+) -> NDArray[np.datetime64]:
+    """If the dates are `optional`, None, NaN, NaT and the empty string give NaT."""
+    array = np.asarray(dates, dtype=object if isinstance(dates, list | tuple) else None)
+    if _is_coarse(array.dtype):
         raise ValueError(f"{label}: {name} must name a day, but has dtype {array.dtype}")
-    if array.dtype.kind != "M":
-        values = array.ravel().tolist()
-        parsed = {}
-        for value in set(values):
-            try:
-                parsed[value] = _to_day(value)
-            except ValueError:
-                parsed[value] = np.datetime64("NaT", "D")
-        days = np.array([parsed[value] for value in values], "datetime64[D]").reshape(array.shape)
+    if array.dtype.kind == "M":
+        numbers = array.astype("datetime64[D]").astype(np.int64)
     else:
-        days = array.astype("datetime64[D]")
-    missing = np.isnat(days)
-    if missing.any():
-        index = first_true(missing)
+        read = map(_DayNumbers().__getitem__, array.ravel().tolist())
+        numbers = np.fromiter(read, np.int64, array.size).reshape(array.shape)
+    bad = ((numbers < _FIRST) | (numbers > _LAST)) & ((numbers != _MISSING) | (not optional))
+    if bad.any():
+        index = first_true(bad)
         raise ValueError(
             f"{label}: {element(name, index)} must be a date or an ISO string like '2026-03-24', "
             f"but is {str(array[index])!r}"
         )
-    return days
+    return numbers.astype("datetime64[D]")
 
 
 def to_date(label: str, name: str, date: DateLike) -> datetime.date:

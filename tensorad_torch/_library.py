@@ -35,13 +35,14 @@ def _load() -> dict[str, Any]:
 
 
 def _query(name: str) -> str | None:
-    function = getattr(ctypes.CDLL(str(_PATH)), name)
+    function = getattr(c_functions, name)
     function.restype = ctypes.c_char_p
     text: bytes | None = function()
     return None if text is None else text.decode()
 
 
 _built_for = _load()
+c_functions = ctypes.CDLL(str(_PATH))
 TORCH_VERSION: str = _built_for["torch"]
 CUDA_ARCHITECTURES: list[str] = _built_for["cuda_architectures"]
 SIMD_LEVEL = _query("tensorad_simd_level")

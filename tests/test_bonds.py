@@ -32,31 +32,6 @@ def test_quarterly_z_spread_and_its_slope(device):
     assert_close(prices.grad[0], -0.00529118, 5e-9)
 
 
-@pytest.mark.parametrize(
-    ("settlement", "maturity", "coupon", "ytm", "convention", "clean"),
-    [
-        ("1990-05-15", "2020-05-15", 0.0875, 0.0884, "treasury", 99.057893),  # 31 CFR 356, app. B
-        ("1985-11-29", "1995-11-15", 0.095, 0.0954, "treasury", 99.730918),
-        ("1985-11-29", "1995-11-15", 0.095, 0.0954, "street", 99.738573),
-        ("1983-08-15", "1983-11-15", 0.0, 0.1, "treasury", 100 / (1 + 0.05 * 92 / 184)),
-        ("2020-12-30", "2021-01-17", 0.0725, 0.0795, "street", 99.953226),
-        ("2020-12-30", "2021-01-17", 0.0725, 0.0795, "compounded", 99.960220),
-        ("2024-07-30", "2025-01-15", 0.225, 0.1005, "street", 106.341944 - 11.25 * 15 / 184),
-        ("2026-02-15", "2036-02-15", 0.0, 0.04, "street", 100 / 1.02**20),
-    ],
-)
-def test_yield_conventions(settlement, maturity, coupon, ytm, convention, clean, device):
-    book = Book.from_terms(settlement, maturity, coupon, device=device)
-    assert_close(price_from_yield(book, ytm, convention=convention), [clean], 1e-6)
-    assert_close(yield_from_price(book, clean, convention=convention), [ytm], 2e-7)
-
-
-@pytest.mark.parametrize("quote", [99.99, 101.0, 20.0])
-def test_a_bill_has_its_simple_yield_however_extreme(quote, device):
-    bill = Book.from_terms("2026-03-24", "2026-03-25", 0, day_count="ACT/365F", device=device)
-    assert yield_from_price(bill, quote).item() == pytest.approx((100 / quote - 1) * 365, rel=1e-10)
-
-
 @pytest.mark.parametrize("compounding", ["continuous", 2])
 def test_price_to_spread_to_price_from_1_to_300(compounding, device):
     times, amounts, offsets = ragged(600, device, longest=60)

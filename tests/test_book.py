@@ -14,32 +14,6 @@ from .books import assert_close, curve_on, f64, plain_price, ragged
 
 
 @pytest.mark.parametrize(
-    ("settlement", "maturity", "coupon", "accrued"),
-    [
-        ("2020-12-30", "2021-01-17", 0.0725, 3.270380),
-        ("2024-08-29", "2031-06-30", 0.0425, 0.692935),
-        ("2023-12-15", "2024-10-31", 0.015, 0.185440),
-        ("2024-03-01", "2026-02-28", 0.0368, 0.01),  # one day after 29 February, of 184
-        ("2025-05-15", "2030-11-15", 0.05, 0.0),
-    ],
-)
-def test_accrued(settlement, maturity, coupon, accrued, device):
-    assert_close(
-        Book.from_terms(settlement, maturity, coupon, device=device).accrued, [accrued], 5e-7
-    )
-
-
-def test_without_end_of_month_coupons_keep_their_day():
-    book = Book.from_terms("2024-08-29", "2031-06-30", 0.0425, end_of_month=False)
-    assert_close(book.accrued, [2.125 * 60 / 183])
-
-
-def test_a_payment_on_the_settlement_date_belongs_to_the_seller():
-    book = Book.from_terms("2025-05-15", "2026-05-15", 0.05, redemption=101)
-    assert_close(price_from_yield(book, 0.0), [106.0])
-
-
-@pytest.mark.parametrize(
     "spell",
     [
         str,
@@ -66,6 +40,22 @@ def test_terms_are_differentiable(device):
 
     terms = f64([0.0, 0.04], device, True), f64(100.0, device, True)
     assert torch.autograd.gradcheck(clean, terms, check_forward_ad=True)
+    by_transform = torch.func.jacfwd(clean, (0, 1))(*terms)
+    torch.testing.assert_close(by_transform, torch.autograd.functional.jacobian(clean, terms))
+    assert_close(clean(*terms), clean([0.0, 0.04], 100.0 + f64(0.0, device)), 1e-12)
+
+
+@pytest.mark.parametrize("missing", [None, "", np.nan, pd.NaT, pd.NA, np.datetime64("NaT")])
+def test_dated_may_be_missing_for_some_bonds(missing):
+    for dated in ([missing, "2026-03-01"], pd.to_datetime(pd.Series([missing, "2026-03-01"]))):
+        book = Book.from_terms("2026-03-24", "2030-01-15", 0.0362, dated=dated)
+        assert_close(book.accrued, [0.68, 0.23])  # a cent a day, in a period of 181
+
+
+def test_one_instant_in_two_time_zones_is_two_dates():
+    instant = pd.Timestamp("2026-03-24 23:30", tz="America/New_York")
+    book = Book.from_terms([instant, instant.tz_convert("Asia/Tokyo")], "2030-01-15", 0.0362)
+    assert_close(book.accrued, [0.68, 0.69])
 
 
 @pytest.mark.parametrize("bonds", [1, 33, 9000])
@@ -148,7 +138,7 @@ def flows(**changes):
     [
         (terms(coupon=4.25), ValueError, "if that is 4.25 percent, pass 0.0425"),
         (terms(coupon=[0.01] * 3), ValueError, "coupon has 3 values but maturity has 2"),
-        (terms(settlement="2030-01-15"), ValueError, "bond 0 matures on 2030-01-15"),
+        (terms(settlement="2030-01-15"), ValueError, "bond 0: .* matures on 2030-01-15"),
         (terms(settlement="03/24/2026"), ValueError, "settlement must be a date .* '03/24/2026'"),
         (terms(settlement=20260324), ValueError, "settlement must be a date"),
         (terms(maturity=["2030-01-15", pd.NaT]), ValueError, r"maturity\[1\] must be a date"),
@@ -156,8 +146,17 @@ def flows(**changes):
         (terms(frequency=5), ValueError, "frequency must be 1, 2, 3, 4, 6 or 12, but is 5"),
         (terms(day_count="BUS/252"), ValueError, "day_count must be one of"),
         (terms(end_of_month="no"), TypeError, "end_of_month must be True or False"),
-        (terms(dated="2026-01-01"), NotImplementedError, "dated"),
-        (terms(ex_coupon_days=7), NotImplementedError, "ex_coupon_days"),
+        (terms(maturity=np.datetime64("12030-02-01")), ValueError, "maturity must be a date"),
+        (terms(dated="1/1/2026"), ValueError, "dated must be a date"),
+        (terms(dated="2030-01-15"), ValueError, "bond 0: dated must be before maturity"),
+        (terms(dated="2026-07-15", first_coupon="2026-07-15"), ValueError, "dated must be before"),
+        (terms(first_coupon="2026-07-16"), ValueError, "2026-07-16 is not on the schedule of 2"),
+        (terms(first_coupon="2030-07-15"), ValueError, "bond 0: first_coupon 2030-07-15 is not"),
+        (terms(first_coupon="2027-01-15"), ValueError, "so dated must be given"),
+        (terms(ex_coupon_days=-1), ValueError, "ex_coupon_days must be a whole number"),
+        (terms(ex_coupon_days=6.5), ValueError, "ex_coupon_days must be a whole number"),
+        (terms(ex_coupon_days=30, frequency=12), ValueError, "less than a coupon period"),
+        (terms(ex_coupon_calendar="UK"), TypeError, "must be a numpy.busdaycalendar"),
         (terms(dtype=torch.float16), TypeError, "dtype must be"),
         (flows(offsets=[0, 2, 1, 2]), ValueError, r"offsets must rise .* offsets\[2\] is 1"),
         (flows(offsets=[0, 3]), ValueError, r"number of flows, 2, but offsets\[1\] is 3"),

@@ -46,6 +46,19 @@ struct Context {
     if (count == 0) return nullptr;
     return static_cast<T*>(workspace(owner, static_cast<size_t>(count) * sizeof(T)));
   }
+
+  // Calls body(index) for each index, on the lent threads.
+  template <class Body>
+  void run_tasks(int64_t tasks, const Body& body) const {
+    const Task task = [](const void* closure, int64_t index) {
+      (*static_cast<const Body*>(closure))(index);
+    };
+    if (tasks == 1) {
+      task(&body, 0);
+    } else if (tasks > 1) {
+      parallel_for(tasks, task, &body);
+    }
+  }
 };
 
 struct Call {

@@ -20,18 +20,6 @@ namespace driver {
 inline constexpr int64_t kTaskCost = 1 << 15;  // less work than this is not worth a thread
 inline constexpr int64_t kMaxChunks = 1024;    // in a call, unless it has more rows than that
 
-template <class Body>
-void run_tasks(const Context& context, int64_t tasks, const Body& body) {
-  const Context::Task task = [](const void* closure, int64_t index) {
-    (*static_cast<const Body*>(closure))(index);
-  };
-  if (tasks == 1) {
-    task(&body, 0);
-  } else if (tasks > 1) {
-    context.parallel_for(tasks, task, &body);
-  }
-}
-
 class Chunks {
  public:
   explicit Chunks(Work work) : work_(work) {
@@ -50,7 +38,7 @@ class Chunks {
   // Calls body(chunk) for every chunk, in parallel.
   template <class Body>
   void run(const Context& context, const Body& body) const {
-    run_tasks(context, divide_up(total(), per_task_), [&](int64_t task) {
+    context.run_tasks(divide_up(total(), per_task_), [&](int64_t task) {
       const int64_t end = smaller(total(), (task + 1) * per_task_);
       for (int64_t chunk = task * per_task_; chunk < end; ++chunk) body(chunk);
     });
@@ -145,7 +133,7 @@ void for_each_team(const Context& context, int64_t tasks, int64_t cost, int64_t 
       larger(driver::kTaskCost / larger<int64_t>(cost, 1), tasks / driver::kMaxChunks) + 1;
   const int64_t teams = divide_up(tasks, per_team);
   auto* scratch = context.allocate<Scratch>(teams * scratch_count);
-  driver::run_tasks(context, teams, [&](int64_t team) {
+  context.run_tasks(teams, [&](int64_t team) {
     const int64_t end = smaller(tasks, (team + 1) * per_team);
     for (int64_t task = team * per_team; task < end; ++task) {
       kernel(task, scratch + (team * scratch_count));

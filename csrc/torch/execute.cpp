@@ -10,6 +10,7 @@
 
 #include "rules/shapes.h"
 #include "torch/stack.h"
+#include "torch/threads.h"
 
 #ifdef TENSORAD_WITH_CUDA
 #include <c10/cuda/CUDAStream.h>
@@ -107,11 +108,7 @@ class Binder {
           ->keep(at::empty({static_cast<int64_t>(bytes)}, binder->options_.dtype(at::kByte)))
           .data_ptr();
     };
-    call.context.parallel_for = [](int64_t tasks, Context::Task task, const void* closure) {
-      at::parallel_for(0, tasks, 1, [&](int64_t begin, int64_t end) {
-        for (int64_t index = begin; index < end; ++index) task(closure, index);
-      });
-    };
+    call.context.parallel_for = parallel_for;
   }
 
   // A view of the tensor, or of a copy if its dtype or strides do not suit the kernels.
@@ -185,6 +182,12 @@ void launch(const Op& op, Call& call, at::Device device, bool on_dual_numbers) {
 }
 
 }  // namespace
+
+void parallel_for(int64_t tasks, Context::Task task, const void* closure) {
+  at::parallel_for(0, tasks, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) task(closure, index);
+  });
+}
 
 Operands<Tensor> run_kernel(const Op& op, Arguments<Tensor>& arguments,
                             const c10::OperatorHandle& /*handle*/, c10::DispatchKeySet /*keys*/) {

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import _checks as checks
 from .._dates import Dates
 from .._promotion import DeviceLike, Numeric, check_dtype, common_device, target_of
 from . import _terms
@@ -41,27 +40,36 @@ class Book:
         redemption: Numeric = 100.0,
         end_of_month: bool | Sequence[bool] = True,
         ex_coupon_days: int | Numeric = 0,
+        ex_coupon_calendar: np.busdaycalendar | None = None,
         dtype: torch.dtype = torch.float64,
         device: DeviceLike | None = None,
     ) -> Self:
-        """Bonds with regular schedules counted back from maturity; a bill has coupon 0.
+        """Fixed-rate bonds whose coupon dates are counted back from maturity; a bill has coupon 0.
 
-        Each term is one value or one per bond. `day_count` is `"ACT/ACT ICMA"` or `"ACT/365F"`.
-        With `end_of_month`, a maturity on a month's last day puts every coupon on a month's last
-        day. A payment due on the settlement date belongs to the seller.
+        Each term is one value or one per bond. `day_count` is `"ACT/ACT ICMA"`, `"ACT/ACT ISDA"`,
+        `"ACT/360"`, `"ACT/365F"`, `"30/360"`, `"30/360 US"` or `"30E/360"`. Interest starts on
+        `dated`, and is first paid on `first_coupon`, by default the next coupon date; None in
+        either means that it is not given. With `end_of_month`, a maturity on a month's last day
+        puts every coupon on a month's last day.
+
+        A payment due on the settlement date belongs to the seller, and so does a coupon due within
+        `ex_coupon_days` of it. Those are calendar days, or `ex_coupon_calendar`'s business days.
         """
-        checks.refuse_unsupported(
-            _terms.LABEL,
-            dated=dated is not None,
-            first_coupon=first_coupon is not None,
-            ex_coupon_days=bool(
-                checks.host_array(_terms.LABEL, "ex_coupon_days", ex_coupon_days).any()
-            ),
-        )
         check_dtype(_terms.LABEL, dtype)
         home = common_device((coupon, redemption)) if device is None else torch.device(device)
         flows = _terms.flows_from_terms(
-            settlement, maturity, coupon, frequency, day_count, redemption, end_of_month, home
+            settlement,
+            maturity,
+            coupon,
+            frequency=frequency,
+            day_count=day_count,
+            dated=dated,
+            first_coupon=first_coupon,
+            redemption=redemption,
+            end_of_month=end_of_month,
+            ex_coupon_days=ex_coupon_days,
+            ex_coupon_calendar=ex_coupon_calendar,
+            device=home,
         )
         return cls(flows.to(dtype, home))
 

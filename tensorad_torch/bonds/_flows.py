@@ -11,18 +11,16 @@ from ._layout import SLICE_WIDTH, Layout, Packing, plan
 
 
 class YieldClock(NamedTuple):
-    """Time as a yield counts it."""
+    """Time as a yield counts it, and for two conventions how long each bond earns simple interest.
+
+    Their frequency is 0 where nothing is left to compound after that.
+    """
 
     times: Tensor  # [slots]
-    first_period: Tensor  # [bonds]: the time to the next coupon date
-    last_period: Tensor  # [bonds]: the same if only the last payment remains, else 0
-    frequency: Tensor  # [bonds]: 0 if only the last payment remains, so that nothing compounds
-
-    @classmethod
-    def of(cls, times: Tensor, first_period: Tensor, is_last: Tensor, frequency: Tensor) -> Self:
-        return cls(
-            times, first_period, first_period.where(is_last, 0), frequency.where(~is_last, 0)
-        )
+    treasury_stub: Tensor
+    treasury_frequency: Tensor
+    street_stub: Tensor
+    street_frequency: Tensor
 
 
 @dataclass(frozen=True)
@@ -105,7 +103,8 @@ class LiveFlows:
         first, last = per_bond("amin"), per_bond("amax")
         whole_periods = (torch.ceil(first.detach() * self.frequency) - 1).clamp(min=0)
         is_last = (first == last) & (whole_periods == 0)
-        return YieldClock.of(times, first - whole_periods / self.frequency, is_last, self.frequency)
+        stub, frequency = first - whole_periods / self.frequency, self.frequency.where(~is_last, 0)
+        return YieldClock(times, stub, frequency, stub.where(is_last, 0), frequency)
 
     def stored(self) -> StoredFlows:
         clock = self.clock()

@@ -24,6 +24,11 @@ class Layout(NamedTuple):
     def to(self, device: torch.device) -> Self:
         return type(self)(*(tensor.to(device) for tensor in self))
 
+    def scaled(self, slots: Tensor, per_bond: Tensor) -> Tensor:
+        """Each slot times its bond's factor."""
+        factors = _by_lane(per_bond[self.order], 0).repeat_interleave(self.slices.diff(), dim=0)
+        return factors.mul_(slots.view(-1, SLICE_WIDTH)).view(-1)
+
 
 class Packing(NamedTuple):
     """Takes flat per-flow values to their slots. Padding repeats a bond's last flow."""
@@ -42,25 +47,28 @@ class Packing(NamedTuple):
         return flat.index_select(0, self.source).where(self.is_flow, 0)
 
 
-def plan(starts: Tensor, counts: Tensor, stride: int = 1) -> tuple[Layout, Packing]:
-    """The layout for bonds whose flow j is at `starts + j * stride` of a flat array."""
-    bonds, device = counts.shape[0], counts.device
-    lanes = torch.arange(bonds, device=device)
+def _by_lane(values: Tensor, empty: int) -> Tensor:
+    return pad(values, (0, -values.shape[0] % SLICE_WIDTH), value=empty).view(-1, SLICE_WIDTH)
+
+
+def arrange(counts: Tensor) -> Layout:
+    """The layout for bonds with these numbers of flows."""
+    lanes = torch.arange(counts.shape[0], device=counts.device)
     order = torch.argsort((lanes // _SORT_WINDOW << 40) - counts, stable=True)
-
-    def by_lane(values: Tensor, empty: int) -> Tensor:
-        return pad(values, (0, -bonds % SLICE_WIDTH), value=empty).view(-1, SLICE_WIDTH)
-
-    lane_counts = by_lane(counts[order], 0)
-    heights = lane_counts.amax(1)
-    slices = pad(heights.cumsum(0), (1, 0))
-    slice_of_row = torch.repeat_interleave(heights)
-    flow = (torch.arange(slice_of_row.shape[0], device=device) - slices[slice_of_row])[:, None]
-    slot_counts = lane_counts[slice_of_row]
-    first = by_lane(starts[order], 0).where(lane_counts > 0, 0)[slice_of_row]
-    source = first + stride * torch.minimum(flow, slot_counts - 1).clamp(min=0)
-    owner = by_lane(order, bonds).where(lane_counts > 0, bonds)[slice_of_row]
-
+    slices = pad(_by_lane(counts[order], 0).amax(1).cumsum(0), (1, 0))
     lane_starts = slices[lanes // SLICE_WIDTH] * SLICE_WIDTH + lanes % SLICE_WIDTH
-    layout = Layout(slices, order, lane_starts[torch.argsort(order)], counts)
+    return Layout(slices, order, lanes.scatter(0, order, lane_starts), counts)
+
+
+def plan(starts: Tensor, counts: Tensor, stride: int = 1) -> tuple[Layout, Packing]:
+    """The layout and packing for bonds whose flow j is at `starts + j * stride` of a flat array."""
+    layout, bonds = arrange(counts), counts.shape[0]
+    lane_counts = _by_lane(counts[layout.order], 0)
+    slice_of_row = torch.repeat_interleave(layout.slices.diff())
+    rows = torch.arange(slice_of_row.shape[0], device=counts.device)
+    flow = (rows - layout.slices[slice_of_row])[:, None]
+    slot_counts = lane_counts[slice_of_row]
+    first = _by_lane(starts[layout.order], 0).where(lane_counts > 0, 0)[slice_of_row]
+    source = first + stride * torch.minimum(flow, slot_counts - 1).clamp(min=0)
+    owner = _by_lane(layout.order, bonds).where(lane_counts > 0, bonds)[slice_of_row]
     return layout, Packing(source.view(-1), (flow < slot_counts).view(-1), owner.view(-1))

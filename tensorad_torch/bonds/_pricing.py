@@ -96,9 +96,10 @@ def _at_yield(
     clock = book._flows.clock()
     if convention == "compounded":
         stub, frequency = None, book._flows.frequency
+    elif convention == "street":
+        stub, frequency = _cast(clock.street_stub, dtype), clock.street_frequency
     else:
-        simple_for = clock.last_period if convention == "street" else clock.first_period
-        stub, frequency = _cast(simple_for, dtype), clock.frequency
+        stub, frequency = _cast(clock.treasury_stub, dtype), clock.treasury_frequency
     operands = _book_operands(label, book, clock.times, name, quote, dtype)
     return (*operands, stub, frequency, _accrued(book, dirty, dtype))
 

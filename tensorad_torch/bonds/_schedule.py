@@ -1,92 +1,72 @@
-"""Regular coupon schedules, counted back from maturity, for a whole book at once."""
+"""The C++ schedule builder. The records mirror csrc/kernels/bonds/schedule.h."""
 
-from typing import NamedTuple, TypeAlias
+import ctypes
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-Days: TypeAlias = NDArray[np.datetime64]
-Integers: TypeAlias = NDArray[np.int64]
-Reals: TypeAlias = NDArray[np.float64]
-Flags: TypeAlias = NDArray[np.bool_]
+from .._library import c_functions
+from ._layout import SLICE_WIDTH, Layout, arrange
 
-DAYS_PER_YEAR = 365
-
-
-class Schedule(NamedTuple):
-    """Fractions are years in the bond's day count; times the coupon rate they give the interest."""
-
-    counts: Integers  # this and the next three have one value per bond
-    accrued_fraction: Reals
-    first_period: Reals
-    in_last_period: Flags
-    curve_times: Reals  # this and the rest have one value per flow
-    yield_times: Reals
-    coupon_fraction: Reals
+NO_DATE = np.iinfo(np.int32).min
+DATE_FIELDS = ("settlement", "maturity", "dated", "first_coupon")
 
 
-class _CouponDates:
-    """The day number of the coupon date `back` periods before a bond's maturity."""
-
-    def __init__(
-        self, settlement: Days, maturity: Days, months: Integers, end_of_month: Flags
-    ) -> None:
-        first = settlement.min().astype("datetime64[M]") - 13
-        calendar = np.arange(first, maturity.max().astype("datetime64[M]") + 2)
-        self._month_start = calendar.astype("datetime64[D]").astype(np.int64)
-        self._month_length = np.diff(self._month_start)
-        self._months = months
-        self._month = (maturity.astype("datetime64[M]") - first).astype(np.int64)
-        day = maturity.astype(np.int64) - self._month_start[self._month]
-        self._day = np.where(end_of_month & (day == self._month_length[self._month] - 1), 30, day)
-
-    def __call__(self, back: Integers, bond: Integers | slice = slice(None)) -> Integers:
-        month = self._month[bond] - back * self._months[bond]
-        day = np.minimum(self._day[bond], self._month_length[month] - 1)
-        days: Integers = self._month_start[month] + day
-        return days
+def _record(*groups: tuple[type, tuple[str, ...]]) -> np.dtype[np.void]:
+    return np.dtype([(name, kind) for kind, names in groups for name in names], align=True)
 
 
-def build_schedule(
-    settlement: Days,
-    maturity: Days,
-    frequency: Integers,
-    is_icma: Flags,
-    end_of_month: Flags,
-    pays_coupons: Flags,
-) -> Schedule:
-    """Bonds that are not ACT/ACT ICMA are ACT/365F. A payment due on settlement is left out."""
-    if len(maturity) == 0:
-        none = np.zeros(0)
-        return Schedule(none.astype(np.int64), none, none, none.astype(bool), none, none, none)
-    months = 12 // frequency
-    coupon_date = _CouponDates(settlement, maturity, months, end_of_month)
-    today = settlement.astype(np.int64)
-    months_left = maturity.astype("datetime64[M]") - settlement.astype("datetime64[M]")
-    periods = months_left.astype(np.int64) // months
-    periods += coupon_date(periods) > today
+TERMS = _record(
+    (np.float64, ("interest", "principal")),
+    (np.int32, (*DATE_FIELDS, "frequency", "day_count", "ex_coupon_days")),
+    (np.bool_, ("end_of_month", "pays_coupons")),
+)
+_STANDING = _record(
+    (np.float64, ("accrued_fraction", "first_period", "last_period")),
+    (np.int32, ("flows",)),
+    (np.bool_, ("in_last_regular_period", "one_payment_left")),
+    (np.uint8, ("fault",)),
+)
+# By TermsFault, from 1.
+_FAULTS = (
+    "maturity must be after settlement, but it matures on {maturity} and settles on {settlement}",
+    "dated must be before maturity and the first coupon, but is {dated}",
+    "first_coupon {first_coupon} is not on the schedule of {frequency} coupon(s) a year counted "
+    "back from {maturity}, with end_of_month={end_of_month}",
+    "first_coupon {first_coupon} is more than a period after settlement, so dated must be given",
+    "ex_coupon_days must be less than a coupon period, but is {ex_coupon_days}",
+)
 
-    previous, upcoming = coupon_date(periods), coupon_date(periods - 1)
-    year = np.where(is_icma, (upcoming - previous) * frequency, DAYS_PER_YEAR)
-    first_period = (upcoming - today) / year
 
-    counts = np.where(pays_coupons, periods, 1)
-    bond = np.repeat(np.arange(len(counts)), counts)
-    back = np.cumsum(counts)[bond] - 1 - np.arange(len(bond))
-    paid = coupon_date(back, bond)
-    curve_times = (paid - today[bond]) / DAYS_PER_YEAR
-    yield_times = first_period[bond] + (periods[bond] - 1 - back) / frequency[bond]
-    coupon_fraction = 1 / frequency[bond]
-    actual = np.flatnonzero(~is_icma[bond])
-    yield_times[actual] = curve_times[actual]
-    period_days = paid[actual] - coupon_date(back[actual] + 1, bond[actual])
-    coupon_fraction[actual] = period_days / DAYS_PER_YEAR
-    return Schedule(
-        counts,
-        (today - previous) / year,
-        first_period,
-        periods == 1,
-        curve_times,
-        yield_times,
-        coupon_fraction,
-    )
+class SlicedFlows(NamedTuple):
+    curve_times: NDArray[np.float64]
+    yield_times: NDArray[np.float64]
+    amounts: NDArray[np.float64]
+
+
+def _call(function: Any, terms: NDArray[np.void], *arrays: NDArray[Any]) -> None:
+    first, *rest = (ctypes.c_void_p(array.ctypes.data) for array in (terms, *arrays))
+    function(first, ctypes.c_int64(len(terms)), *rest)
+
+
+def find_standings(terms: NDArray[np.void]) -> NDArray[np.void]:
+    standings = np.empty(len(terms), _STANDING)
+    _call(c_functions.tensorad_find_standings, terms, standings)
+    return standings
+
+
+def describe_fault(terms: np.void, standing: np.void) -> str:
+    values = dict(zip(TERMS.names or (), terms.item(), strict=True))
+    values |= {name: np.datetime64(values[name], "D") for name in DATE_FIELDS}
+    return _FAULTS[int(standing["fault"]) - 1].format(**values)
+
+
+def write_flows(terms: NDArray[np.void], standings: NDArray[np.void]) -> tuple[Layout, SlicedFlows]:
+    with torch._C._DisableFuncTorch():  # under torch.func, even a new tensor hides its memory
+        layout = arrange(torch.from_numpy(standings["flows"].astype(np.int64)))
+        slices, order = layout.slices.numpy(), layout.order.numpy()
+    flows = SlicedFlows(*(np.empty(slices[-1] * SLICE_WIDTH) for _ in SlicedFlows._fields))
+    _call(c_functions.tensorad_write_flows, terms, slices, order, *flows)
+    return layout, flows

@@ -1,9 +1,11 @@
-// What the Python package asks the library at import, through plain C functions.
+// What the Python package calls that is no tensor op, as plain C functions.
 #include <string>
 
 #include "core/error.h"
 #include "core/kernel_set.h"
+#include "kernels/bonds/schedule.h"
 #include "rules/op.h"
+#include "torch/threads.h"
 
 // Null if $TENSORAD_SIMD names no level.
 extern "C" [[gnu::visibility("default")]] const char* tensorad_simd_level() {
@@ -29,4 +31,16 @@ extern "C" [[gnu::visibility("default")]] const char* tensorad_describe_ops() {
     return text + "}";
   }();
   return json.c_str();
+}
+
+extern "C" [[gnu::visibility("default")]] void tensorad_find_standings(
+    const tensorad::Terms* terms, int64_t bonds, tensorad::Standing* standings) {
+  find_standings({.parallel_for = tensorad::torch_frontend::parallel_for}, terms, bonds, standings);
+}
+
+extern "C" [[gnu::visibility("default")]] void tensorad_write_flows(
+    const tensorad::Terms* terms, int64_t bonds, const int64_t* slices, const int64_t* order,
+    double* curve_times, double* yield_times, double* amounts) {
+  write_flows({.parallel_for = tensorad::torch_frontend::parallel_for}, terms, bonds,
+              {slices, order, curve_times, yield_times, amounts});
 }
