@@ -1,9 +1,11 @@
 # Each of these is compiled once for every target; see core/target.h.
 set(KERNEL_SOURCES
     kernels/bonds/bootstrap.cpp
+    kernels/bonds/portfolio.cpp
     kernels/bonds/price.cpp
     kernels/bonds/risk.cpp
     kernels/bonds/solve.cpp
+    kernels/bonds/yield_risk.cpp
     kernels/bonds/zero_coupon.cpp
     kernels/bonds/zero_rate.cpp
     kernels/montecarlo/gbm_price.cpp)

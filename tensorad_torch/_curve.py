@@ -1,7 +1,7 @@
 """Zero curves, and their bootstrap from par yields."""
 
 import copy
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -23,6 +23,21 @@ _INTERPOLATIONS = {"linear_zero": 0, "log_discount": 1}
 _TENOR = checks.Rule("above 0 and at most 1000 years", lambda x: (x > 0) & (x <= 1000))
 
 
+class _ParQuotes(NamedTuple):
+    """What a curve was bootstrapped from."""
+
+    tenors: Tensor
+    yields: Tensor
+    frequency: int
+    versions: tuple[int, ...] | None  # of the tenors and yields at the time
+
+
+def _versions(*tensors: Tensor) -> tuple[int, ...] | None:
+    if torch.compiler.is_compiling():
+        return None
+    return tuple(0 if x.is_inference() else x._version for x in tensors)
+
+
 def _check_knots(label: str, name: str, knots: Numeric, rule: checks.Rule) -> None:
     if torch.compiler.is_compiling():  # as for a tensor, bad knots then give NaN
         return
@@ -35,6 +50,11 @@ def _check_knots(label: str, name: str, knots: Numeric, rule: checks.Rule) -> No
             f"{label}: {name} must rise, but {checks.element(name, (*row, k + 1))} is "
             f"{values[(*row, k + 1)]:g} after {values[(*row, k)]:g}"
         )
+
+
+def _moved(tensor: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """`Tensor.to` takes microseconds to do nothing."""
+    return tensor if tensor.dtype is dtype and tensor.device == device else tensor.to(device, dtype)
 
 
 def _settled(tensor: Tensor, device: torch.device) -> Tensor:
@@ -98,7 +118,7 @@ class Curve:
         named = {"times": times, "zero_rates": zero_rates}
         placed = _place("Curve", named, dtype, device)
         self._times, self._zero_rates, self._dtype, self._device = placed
-        self._par_yields: Tensor | None = None
+        self._par: _ParQuotes | None = None
 
     @classmethod
     def from_par_yields(
@@ -124,10 +144,13 @@ class Curve:
         checks.check_unless_tensor(label, "par_yields", par_yields, checks.DECIMAL_RATE)
         named = {"tenors": tenors, "par_yields": par_yields}
         knots, quotes, dtype, home = _place(label, named, dtype, device)
-        operands = knots.to(home, dtype), quotes.to(home, dtype)
-        rates = ops.bootstrap_par_yields(*operands, method, frequency)
-        curve = cls(operands[0], rates, interpolation)
-        curve._times, curve._par_yields = knots, quotes
+        curve = cls.__new__(cls)  # the constructor's checks would take as long as the kernel
+        curve._method, curve._interpolation = method, interpolation
+        curve._times, curve._dtype, curve._device = knots, dtype, home
+        curve._par = _ParQuotes(knots, quotes, frequency, _versions(knots, quotes))
+        curve._zero_rates = ops.bootstrap_par_yields.default(
+            _moved(knots, home, dtype), _moved(quotes, home, dtype), method, frequency
+        )
         from_host = not isinstance(tenors, Tensor) and not isinstance(par_yields, Tensor)
         if from_host and not torch.compiler.is_compiling():
             curve._validate()
@@ -135,11 +158,11 @@ class Curve:
 
     @property
     def times(self) -> Tensor:
-        return self._times.to(self._device, self._dtype)
+        return _moved(self._times, self._device, self._dtype)
 
     @property
     def zero_rates(self) -> Tensor:
-        return self._zero_rates.to(self._device, self._dtype)
+        return _moved(self._zero_rates, self._device, self._dtype)
 
     @property
     def interpolation(self) -> str:
@@ -180,6 +203,13 @@ class Curve:
         near, far, start, length = (x.where(good, 1) for x in (near, far, start, length))
         return (far + (far - near) * start / length).where(good, torch.nan)
 
+    def par_jacobian(self) -> Tensor:
+        """`[*scenarios, knots, tenors]`: each zero rate's slope by each par yield.
+
+        `sensitivities @ curve.par_jacobian()` restates sensitivities to zero rates on the quotes.
+        """
+        return self._par_jacobian("Curve.par_jacobian")
+
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """The curve with another dtype or device. Takes the arguments of `Tensor.to`."""
         moved = copy.copy(self)
@@ -200,15 +230,36 @@ class Curve:
         return checks.POSITIVE if self._interpolation == "log_discount" else checks.NON_NEGATIVE
 
     def _operands(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        return self._times.to(self._device, dtype), self._zero_rates.to(self._device, dtype)
+        device = self._device
+        return _moved(self._times, device, dtype), _moved(self._zero_rates, device, dtype)
+
+    def _par_jacobian(self, label: str) -> Tensor:
+        par = self._par
+        if par is None:
+            raise ValueError(f"{label}: the curve must come from Curve.from_par_yields")
+        now = _versions(par.tenors, par.yields)
+        if now and par.versions and now != par.versions:
+            raise ValueError(f"{label}: the curve's quotes have changed in place; build it again")
+        tenors, rates = self._operands(self._dtype)
+        quotes = _moved(par.yields, self._device, self._dtype).unsqueeze(-2)
+        bumps = torch.eye(tenors.shape[0], dtype=self._dtype, device=self._device)
+        saved, directions = rates.detach().unsqueeze(-2), (None, bumps, None, None)
+        by_quote: Tensor = ops._bootstrap_par_yields_tangent.default(
+            tenors, quotes, saved, *directions, self._method, par.frequency
+        )
+        return by_quote.mT
 
     def _promote(self, label: str, **named: Numeric) -> list[Tensor]:
-        dtype = common_dtype((self.zero_rates, *named.values()))
+        dtype = self._dtype
+        if dtype is not torch.float64:
+            dtype = common_dtype((self.zero_rates, *named.values()))
         tensors = []
         for name, value in named.items():
-            tensor = to_tensor(label, name, value, dtype, self.device)
             if isinstance(value, float | int):  # filled on the device: a copy would synchronise
+                checks.check_values(label, name, value, checks.FINITE)
                 tensor = torch.full((), value, dtype=dtype, device=self.device)
+            else:
+                tensor = to_tensor(label, name, value, dtype, self.device)
             tensors.append(tensor.to(self.device) if tensor.dim() == 0 else tensor)
         return tensors
 
@@ -219,13 +270,13 @@ class Curve:
         return rates.reshape(self._zero_rates.shape[:-1] + times.shape)
 
     def _validate(self) -> None:
-        if self._par_yields is None:
+        if self._par is None:
             _check_knots("Curve", "times", self._times, self._knot_rule)
             checks.check_values("Curve", "zero_rates", self._zero_rates, checks.FINITE)
             return
         label = "Curve.from_par_yields"
         _check_knots(label, "tenors", self._times, _TENOR)
-        checks.check_values(label, "par_yields", self._par_yields, checks.DECIMAL_RATE)
+        checks.check_values(label, "par_yields", self._par.yields, checks.DECIMAL_RATE)
         unsolved = self._zero_rates.isnan().any(-1).cpu().numpy()
         if unsolved.any():
             quotes = checks.element("par_yields", checks.first_true(unsolved))

@@ -149,7 +149,30 @@ def risk(flows, spread, knots, zero_rates, interpolation, compounding):
     bumps = torch.eye(knots.shape[-1], dtype=pv.dtype, device=pv.device)
     shares = curve_zero_rate(knots[..., None, :], bumps, flows.times[..., None, :], interpolation)
     key_rates = flows.total(-1e-4 * first[..., None, :] * shares).mT
-    return flows.total(pv), flows.total(-1e-4 * first), flows.total(second), key_rates
+    value, loss = flows.total(pv), -flows.total(first)
+    return value, 1e-4 * loss, loss / value, flows.total(second) / value, key_rates
+
+
+def yield_risk(flows, ytm, stub, frequency):
+    pv, slope = _at_yield(flows, ytm, stub, frequency)
+    y, simple, f = (flows.spread_out(x).to(pv.dtype) for x in (ytm, stub, frequency))
+    # pv = a b^-n / g, with b = 1 + y / f, n = f (t - stub) and g = 1 + y stub.
+    n = f * (flows.times - simple)
+    per_base, per_growth = 1 / (f + y + (f == 0)), simple / (1 + y * simple)
+    bend = n * (n + 1) * per_base**2 + 2 * n * per_base * per_growth + 2 * per_growth**2
+    value, loss = flows.total(pv), -flows.total(slope)
+    means = (x / value for x in (flows.total(pv * flows.times), loss, flows.total(pv * bend)))
+    return *means, 1e-4 * loss
+
+
+def portfolio_value(flows, spread, knots, zero_rates, holdings, **options):
+    def per_scenario(x):
+        return torch.atleast_1d(x)[..., None, :]
+
+    flows = Flows(per_scenario(flows.times), per_scenario(flows.amounts), flows.owner, flows.bonds)
+    curves = {"knots": per_scenario(knots), "zero_rates": zero_rates}
+    prices = price(flows, per_scenario(spread), **curves, **options)
+    return (prices * per_scenario(holdings)).sum(-1) / 100
 
 
 def philox(counter, key):

@@ -1,7 +1,8 @@
-"""Prices, spreads, yields and risk through the public interface."""
+"""Prices, spreads and yields through the public interface."""
 
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -13,6 +14,7 @@ from tensorad_torch.bonds import (
     price_from_yield,
     risk,
     yield_from_price,
+    yield_risk,
     z_spread,
 )
 
@@ -39,7 +41,8 @@ def test_price_to_spread_to_price_from_1_to_300(compounding, device):
     book = Book.from_cashflows(times, amounts, offsets)
     spreads = z_spread(book, curve_on(device), prices, compounding=compounding)
     per_year = 0 if compounding == "continuous" else compounding
-    assert_close(plain_price(times, amounts, offsets, spreads, None, per_year), prices, 1e-9)
+    assert_close(plain_price(times, amounts, offsets, spreads, None, per_year), prices, 1e-10)
+    assert_close(price(book, curve_on(device), spreads, compounding=compounding), prices, 1e-10)
 
 
 def test_spreads_are_exact_on_both_sides_of_the_series_reach(device):
@@ -91,12 +94,34 @@ def test_a_failed_row_spoils_no_other_row_and_no_masked_gradient(solver, device)
     torch.testing.assert_close(gradients, good_gradients, rtol=1e-12, atol=1e-18)
 
 
+def test_one_unsolvable_row_among_a_million(device):
+    count, bad = 1_000_000, 654_321
+    maturities = np.datetime64("2026-03-24") + np.random.default_rng(0).integers(30, 1800, count)
+    book = Book.from_terms("2026-03-24", maturities, 0.04, device=device)
+    spreads = 0.05 * torch.rand(count, dtype=torch.float64, device=device)
+    rates = f64(RATES, device, requires_grad=True)
+    curve, good = tad.Curve(KNOTS, rates), torch.arange(count, device=device) != bad
+    clean = price(book, curve, spreads).detach()
+
+    def solve(prices):
+        values, status = z_spread(book, curve, prices.requires_grad_(), return_status=True)
+        loss = values.square().where(good, 0).sum()
+        return values, status, torch.autograd.grad(loss, (rates, prices))
+
+    values, status, gradients = solve(clean.where(good, -50.0))
+    assert status.nonzero().tolist() == values.isnan().nonzero().tolist() == [[bad]]
+    assert status[bad] == Status.NO_SOLUTION
+    assert_close(values[good], spreads[good], 1e-13)
+    torch.testing.assert_close(gradients, solve(clean)[2], rtol=1e-12, atol=0)
+
+
 MEASURES = {
     "price": price,
     "duration": lambda *x: risk(*x).duration,
     "convexity": lambda *x: risk(*x).convexity,
     "key_rates": lambda *x: risk(*x).key_rate_dv01.sum(1),
     "yield": lambda book, curve, s: price_from_yield(book, s + curve.zero_rates[0]),
+    "modified": lambda book, curve, s: yield_risk(book, s + curve.zero_rates[0]).modified,
 }
 
 
@@ -115,25 +140,6 @@ def test_a_bad_spread_gives_nan_and_can_be_masked(measure, bad, device):
 def test_an_infinite_zero_rate_gives_nan(device):
     curve = tad.Curve([1.0], f64([math.inf], device))
     assert price(Book.from_cashflows(*ragged(5, device)), curve).isnan().all()
-
-
-@pytest.mark.parametrize("compounding", ["continuous", 2])
-def test_risk_is_the_derivatives_of_the_price(compounding, device):
-    flows = ragged(9, device)
-    per_year = 0 if compounding == "continuous" else compounding
-    rates, shift = f64(RATES, device), f64(0.0, device)
-
-    def plain(rates):
-        return plain_price(*flows, 0.01, rates, per_year)
-
-    measures = risk(Book.from_cashflows(*flows), curve_on(device), 0.01, compounding=compounding)
-    by_knot = torch.func.jacfwd(plain)(rates)
-    second = torch.func.jacfwd(torch.func.jacfwd(lambda x: plain(rates + x)))(shift)
-    assert_close(measures.dirty_price, plain(rates))
-    assert_close(measures.key_rate_dv01, -1e-4 * by_knot, 1e-14)
-    assert_close(measures.dv01, measures.key_rate_dv01.sum(1), 1e-14)
-    assert_close(measures.duration, -by_knot.sum(1) / plain(rates), 1e-12)
-    assert_close(measures.convexity, second / plain(rates))
 
 
 def test_backward_reaches_the_par_yields(device):

@@ -62,6 +62,28 @@ def test_book():
     assert_close(amounts.grad[-2:], [1 / 64, 1 / 128], 1e-7)
     assert rates.grad.item() == pytest.approx(-bonds, rel=1e-6)
 
+    amounts.requires_grad_(False)
+    curves = torch.zeros(8, 1, device="cuda")
+    holdings = torch.zeros(bonds, device="cuda")
+    holdings[-1] = 100
+    values = torch.ops.tensorad._bond_portfolio_value(
+        *book, None, knots, curves, holdings.requires_grad_(), 0, 0
+    )
+    assert_close(values, [128] * 8, 1e-4)
+    values.mean().backward()
+    assert_close(holdings.grad[-2:], [0.64, 1.28], 1e-6)
+
+
+def test_key_rate_matrix():
+    """2^26 + 128 bonds with one flow, on the last of 32 knots."""
+    bonds = HUGE // 32
+    times, amounts = torch.full((bonds,), 32.0, device="cuda"), torch.ones(bonds, device="cuda")
+    amounts[-1] = 2.0
+    book = (times, amounts, torch.arange(bonds // 32 + 1).cuda(), torch.arange(bonds).cuda())
+    knots = torch.arange(1.0, 33.0, device="cuda")
+    matrix = torch.ops.tensorad._bond_risk(*book, None, knots, 0 * knots, 0, 0)[-1]
+    assert_close(matrix[-2:, -2:], [[0, 32e-4], [0, 64e-4]], 1e-9)
+
 
 @pytest.mark.parametrize(("paths", "steps"), [(2**25, 252), (2**33, 1)])
 def test_monte_carlo_in_constant_memory(paths, steps):

@@ -13,6 +13,8 @@ from .books import KNOTS, RATES, assert_close, f64, ragged
 def job(book, tenors, par_yields, spreads):
     """Every public op, with Python numbers among the arguments."""
     curve = tad.Curve.from_par_yields(tenors, par_yields)
+    shifts = 1e-3 * torch.arange(9, dtype=tenors.dtype, device=tenors.device)
+    scenarios = tad.Curve(tenors, curve.zero_rates + shifts[:, None])
     prices = tad.bonds.price(book, curve, spreads)
     ytm = tad.bonds.yield_from_price(book, prices)
     model = tad.mc.GBM(100.0, curve.forward_rate(1.0, 2.0), 0.2 + spreads)
@@ -20,6 +22,11 @@ def job(book, tenors, par_yields, spreads):
         tad.bonds.z_spread(book, curve, prices + 1, compounding=2),
         tad.bonds.price_from_yield(book, ytm + 0.01, convention="treasury"),
         tad.bonds.risk(book, curve, 0.01).duration,
+        tad.bonds.par_key_rate_dv01(book, curve, spreads),
+        tad.bonds.yield_risk(book, ytm).modified,
+        tad.bonds.portfolio_risk(book, curve, prices).duration,
+        tad.bonds.portfolio_value(book, curve, 2.0, spreads),
+        tad.bonds.portfolio_value(book, scenarios, prices, spreads),
         tad.bonds.zero_coupon_price(100, 2.5, ytm),
         tad.bonds.zero_coupon_portfolio(prices, 2.5, ytm).mean_yield,
         tad.mc.price(model, tad.mc.Asian(100.0), 1.0, paths=64, steps=4, seed=1).value,

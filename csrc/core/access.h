@@ -161,6 +161,21 @@ struct Sink {
   }
 };
 
+// A result whose whole registers are added to, once they have been cleared.
+template <class T>
+struct AddingSink {
+  Sink<T> sink;
+
+  TENSORAD_HOST_INLINE explicit operator bool() const { return static_cast<bool>(sink); }
+  [[nodiscard]] TENSORAD_INLINE AddingSink row(int64_t batch) const { return {sink.row(batch)}; }
+  TENSORAD_INLINE void clear(int64_t first) const { sink.store(first, kWidth<T>, Lanes<T>()); }
+
+  template <class N>
+  TENSORAD_INLINE void store(int64_t first, int count, const N& x) const {
+    sink.store(first, count, Source<T>{sink.data}.load_dense(first) + highest(x));
+  }
+};
+
 // An operand that no direction moves.
 template <class S>
 Source<S> fixed_source(const View& view) {

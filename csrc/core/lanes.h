@@ -63,6 +63,12 @@ TENSORAD_INLINE N keep(Condition mask, const N& x) {
   return select(mask, x, N());
 }
 
+// As a factor, it marks the value and every derivative of a bad row.
+template <class S>
+TENSORAD_INLINE Lanes<S> one_or_nan(Conditions<S> valid) {
+  return select(valid, Values<S>(1), Values<S>(kNaN<Element<S>>));
+}
+
 template <class S, class PerLane>
 TENSORAD_INLINE Lanes<S> from_lanes(PerLane per_lane) {
   Lanes<S> result{};

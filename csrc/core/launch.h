@@ -10,6 +10,7 @@
 //                       kernel.finish(row, bin, total) gets each total
 //   for_each_team       kernel(task, scratch) runs on a whole team, with memory of its own
 //
+// A summing kernel may have skips(row), which leaves out both the row's items and its finish.
 // Sums are taken in an order that depends on the sizes alone, so a run repeats bit for bit.
 #pragma once
 
@@ -23,6 +24,15 @@ struct Work {
   int64_t items;  // in each row
   int64_t cost;   // of an item, in rough units of one exponential
 };
+
+template <class Kernel>
+TENSORAD_INLINE bool is_skipped(const Kernel& kernel, [[maybe_unused]] int64_t row) {
+  if constexpr (requires { kernel.skips(row); }) {
+    return kernel.skips(row);
+  } else {
+    return false;
+  }
+}
 
 }  // namespace tensorad::TENSORAD_TARGET
 

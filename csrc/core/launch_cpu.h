@@ -80,7 +80,8 @@ struct Bins {
 }  // namespace driver
 
 template <int kStep, class Kernel>
-void for_each(const Context& context, Work work, const Kernel& kernel) {
+void for_each(const Context& context, Work work, const Kernel& kernel,
+              size_t /*shared_bytes_per_thread*/ = 0) {
   const driver::Chunks chunks(work);
   chunks.run(context, [&](int64_t chunk) { chunks.sweep<kStep>(chunk, kernel); });
 }
@@ -93,6 +94,7 @@ void sum_fixed(const Context& context, Work work, const Kernel& kernel) {
   const bool split = chunks.per_row() > 1;
   double* partials = split ? context.allocate<double>(chunks.total() * kSums) : nullptr;
   chunks.run(context, [&](int64_t chunk) {
+    if (is_skipped(kernel, chunk / chunks.per_row())) return;
     Wide<S> sums[kSums];
     chunks.sweep<kStep>(chunk, kernel, sums);
     double totals[kSums];
@@ -104,6 +106,7 @@ void sum_fixed(const Context& context, Work work, const Kernel& kernel) {
     }
   });
   for (int64_t row = 0; split && row < work.rows; ++row) {
+    if (is_skipped(kernel, row)) continue;
     double totals[kSums];
     for (int i = 0; i < kSums; ++i) totals[i] = chunks.combine(partials, kSums, row, i);
     kernel.finish(row, totals);
@@ -115,11 +118,13 @@ void sum_binned(const Context& context, Work work, int bins, const Kernel& kerne
   const driver::Chunks chunks(work);
   auto* partials = context.allocate<double>(chunks.total() * bins);
   chunks.run(context, [&](int64_t chunk) {
+    if (is_skipped(kernel, chunk / chunks.per_row())) return;
     const driver::Bins own{partials + (chunk * bins)};
     for (int bin = 0; bin < bins; ++bin) own.totals[bin] = 0;
     chunks.sweep<kStep>(chunk, kernel, own);
   });
   for (int64_t row = 0; row < work.rows; ++row) {
+    if (is_skipped(kernel, row)) continue;
     for (int bin = 0; bin < bins; ++bin) {
       kernel.finish(row, bin, chunks.combine(partials, bins, row, bin));
     }

@@ -110,6 +110,7 @@ __global__ void __launch_bounds__(kThreads, min_blocks<Kernel>())
   for (int64_t block = blockIdx.x; block < work.rows * parts; block += gridDim.x) {
     const int64_t row = block / parts;
     const int64_t part = block % parts;
+    if (is_skipped(kernel, row)) continue;
     double sums[Kernel::kSums] = {};
     for (int64_t first = ((part * kThreads) + threadIdx.x) * kStep; first < work.items;
          first += int64_t{parts} * kThreads * kStep) {
@@ -133,6 +134,7 @@ template <class Kernel>
 __global__ void __launch_bounds__(kThreads)
     finish_fixed_kernel(const __grid_constant__ Kernel kernel, int parts, const double* partials) {
   const int64_t row = blockIdx.x;
+  if (is_skipped(kernel, row)) return;
   double sums[Kernel::kSums] = {};
 #pragma unroll 4
   for (int part = static_cast<int>(threadIdx.x); part < parts; part += kThreads) {
@@ -166,6 +168,7 @@ __global__ void __launch_bounds__(kThreads, min_blocks<Kernel>())
   for (int64_t block = blockIdx.x; block < work.rows * parts; block += gridDim.x) {
     const int64_t row = work.rows == 1 ? 0 : block / parts;
     const int64_t part = block - (row * parts);
+    if (is_skipped(kernel, row)) continue;
     const int64_t end = smaller(work.items, (part + 1) * span);
     for (int first_bin = 0; first_bin < larger(bins, 1); first_bin += kBinsPerPass) {
       const Bins own{columns + threadIdx.x, first_bin, smaller(kBinsPerPass, bins - first_bin)};
@@ -197,6 +200,7 @@ template <class Kernel>
 __global__ void __launch_bounds__(kThreads)
     finish_binned_kernel(const __grid_constant__ Kernel kernel, int bins, int parts,
                          const double* partials) {
+  if (is_skipped(kernel, blockIdx.x / bins)) return;
   double sum[1] = {};
 #pragma unroll 16
   for (int part = static_cast<int>(threadIdx.x); part < parts; part += kThreads) {
@@ -221,11 +225,12 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace driver
 
 template <int kStep, class Kernel>
-void for_each(const Context& context, Work work, const Kernel& kernel) {
+void for_each(const Context& context, Work work, const Kernel& kernel,
+              size_t shared_bytes_per_thread = 0) {
   const int64_t steps_per_row = divide_up(work.items, kStep);
   driver::launch(context, driver::for_each_kernel<kStep, Kernel>,
-                 divide_up(work.rows * steps_per_row, driver::kThreads), 0, kernel, work,
-                 steps_per_row);
+                 divide_up(work.rows * steps_per_row, driver::kThreads),
+                 shared_bytes_per_thread * driver::kThreads, kernel, work, steps_per_row);
 }
 
 template <int kStep, class Kernel>

@@ -1,5 +1,6 @@
 """Random, valid arguments for each raw op, by name, in float64 on the CPU."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -119,6 +120,20 @@ def yields(case):
         "frequency": frequency,
         "accrued": uniform(0, 2, case.size),
     }
+
+
+def yield_risk(case):
+    return {name: value for name, value in yields(case).items() if name != "accrued"}
+
+
+def portfolio(case):
+    """From eight scenarios on there are equivalent flows, which the last is too steep for."""
+    arguments = risk(case)
+    count = (8, 10, 2, 3)[case.variant] if case.size * math.prod(case.batch) < 2**15 else 2
+    rates = arguments["zero_rates"][..., None, :] + uniform(-0.01, 0.01, count, case.knots)
+    rates[..., -1, -1] += 0.6 * (count >= 8)
+    options = {name: arguments.pop(name) for name in ("interpolation", "compounding")}
+    return arguments | {"zero_rates": rates, "holdings": uniform(10, 50, case.size)} | options
 
 
 def _quoted_by_price(sample, quote, reference):

@@ -139,7 +139,9 @@ FUNCTIONS = [
     Row(
         "_bond_yield_from_price", samples.yield_prices, on_sliced_book(references.yield_from_price)
     ),
-    Row("_bond_risk", samples.risk, on_sliced_book(references.risk), outputs=4),
+    Row("_bond_risk", samples.risk, on_sliced_book(references.risk), outputs=5),
+    Row("_bond_yield_risk", samples.yield_risk, on_sliced_book(references.yield_risk), outputs=4),
+    Row("_bond_portfolio_value", samples.portfolio, on_sliced_book(references.portfolio_value)),
     # On the GPU, float32 draws come from instructions that are good to 2^-21.
     Row("_mc_gbm_price", samples.gbm, _gbm_reference, outputs=2, order=1, smallest=1, floor=32),
 ]

@@ -171,7 +171,10 @@ def test_one_tangent_at_a_time(row, device):
     for name in filter(lambda name: is_real(arguments[name]), arguments):
         direction = torch.randn_like(arguments[name])
         actual = jvp(*bind(row.call, moved(arguments, device), [name]), (direction.to(device),))
-        assert_near(actual, jvp(*bind(row.expected, arguments, [name]), (direction,)))
+        expected = jvp(*bind(row.expected, arguments, [name]), (direction,))
+        assert_near(actual[0], expected[0])
+        # Together, since one result's tangent may be nothing but rounding error.
+        assert_near(*(torch.cat([x.flatten() for x in each[1]]) for each in (actual, expected)))
 
 
 @every_function

@@ -152,7 +152,7 @@ def test_empty(row, case, device):
 @every_function
 def test_scalars_broadcast_and_may_stay_on_the_host(row, device):
     arguments = row.sample(Case(7))
-    scalars = {"spread", "accrued", "stub", "face", "vol", "strike"} & set(arguments)
+    scalars = {"spread", "accrued", "stub", "face", "holdings", "vol", "strike"} & set(arguments)
     arguments |= {name: arguments[name].flatten()[0].clone() for name in scalars}
     placed = moved(arguments, device) | {name: arguments[name] for name in scalars}
     actual = values_and_gradients(*bind(row.call, placed))

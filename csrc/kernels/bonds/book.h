@@ -17,7 +17,7 @@ struct Bonds {
   int64_t begin;  // the first lane's first flow
   int rows;
   int64_t index[kWidth<S>];  // in the caller's order; -1 in a lane without a bond
-  bool valid;                // false if the slice's offsets fall or overrun
+  bool valid;                // false if the slice's offsets fall or overrun, or an index is bad
 
   [[nodiscard]] TENSORAD_INLINE Conditions<S> present() const {
     return from_lanes<Element<S>>([&](int i) { return index[i] >= 0; }) != Values<S>();
@@ -47,6 +47,23 @@ struct Bonds {
   template <class Visit>
   TENSORAD_INLINE void for_each_flow(Visit visit) const {
     stream_rows<book::kSliceWidth>(times, amounts, begin, rows, visit);
+  }
+
+  // Calls visit(position, time) for each row. The GPU loads several rows before it uses the first.
+  template <class Visit>
+  TENSORAD_INLINE void for_each_time(Visit visit) const {
+    constexpr int kAhead = kTeamThreads > 1 ? 4 : 1;
+    const auto position = [&](int row) { return begin + (int64_t{row} * book::kSliceWidth); };
+    for (int row = 0; row < rows; row += kAhead) {
+      N t[kAhead];
+      TENSORAD_UNROLL
+      for (int i = 0; i < kAhead; ++i)
+        t[i] = times.load_dense(position(smaller(row + i, rows - 1)));
+      TENSORAD_UNROLL
+      for (int i = 0; i < kAhead; ++i) {
+        if (row + i < rows) visit(position(row + i), t[i]);
+      }
+    }
   }
 };
 
@@ -89,6 +106,7 @@ struct Book {
     for (int i = 0; i < kWidth<S>; ++i) {
       const int64_t index = first + i < size ? order.row(row)[first + i] : -1;
       bonds.index[i] = index < size ? index : -1;
+      bonds.valid = bonds.valid && (bonds.index[i] >= 0 || first + i >= size);
     }
     return bonds;
   }

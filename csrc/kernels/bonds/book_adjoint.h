@@ -23,15 +23,18 @@ struct BondWeight {
   N value;
 };
 
-template <class S, template <class> class Discounting>
+template <class S, template <class> class Discounting, class FlowSink = Sink<Element<S>>>
 struct BookGradients {
   using N = Lanes<S>;
   using T = Element<S>;
   static constexpr bool kHasCurve = Discounting<S>::kHasCurve;
   static constexpr bool kByFlow = Discounting<S>::kByFlow;
 
-  Sink<T> d_times, d_amounts, d_quotes, d_accrued, d_stub;
+  FlowSink d_times, d_amounts;
+  Sink<T> d_quotes, d_accrued, d_stub;
   CurveGradients<T> curve{};
+
+  BookGradients() = default;
 
   explicit BookGradients(const Call& call)
       : d_times(scattered_result<T>(call, book::kTimes)),
@@ -53,9 +56,10 @@ struct BookGradients {
 
   // Writes or bins the gradients of the flows, the curve and the stub, and returns that of `quote`.
   // A bond that is not `live` gives zero everywhere, even if it holds NaN.
-  template <class Weight, class Bins>
-  TENSORAD_INLINE N sweep(int64_t row, QuotedBonds<S, Discounting>& own, const N& quote,
-                          const Weight& weight, Conditions<S> live, const Bins& bins) const {
+  // `own` has the bonds and their discounting.
+  template <class Own, class Weight, class Bins>
+  TENSORAD_INLINE N sweep(int64_t row, Own& own, const N& quote, const Weight& weight,
+                          Conditions<S> live, const Bins& bins) const {
     const BondTerms<N> terms = own.discounting.terms(quote);
     auto adjoint = curve_adjoint(own.discounting, bins, live);
     Sum<S> total;
@@ -75,12 +79,12 @@ struct BookGradients {
       N d_zero = d_rate;
       N d_time = -weighted * flow.rate;
       N d_blend{};
-      if constexpr (Weight::kVaries) {
+      if constexpr (Weight::kVaries) d_time += pv * w.by_time;
+      if constexpr (Weight::kVaries && kHasCurve) {
         // With q = by_zero: dq/dz = q (1 - q) / m, and dq/dshift = -by_shift q / m.
         const N through_slope = pv * w.by_rate_slope * own.discounting.period();
         d_zero += through_slope * (T(1) - flow.by_zero);
         d_rate -= through_slope * flow.by_zero;
-        d_time += pv * w.by_time;
         d_blend = pv * w.by_blend;
       }
       d_time += adjoint.add(t, flow.point, d_zero * flow.by_zero, d_blend);
@@ -94,7 +98,9 @@ struct BookGradients {
     if constexpr (kHasCurve) {
       return keep(live, by_shift.total() * terms.scale);  // the scale is 1, or NaN for a bad row
     } else {
-      own.bonds.scatter(d_stub, row, keep(live, total.total() * terms.log_scale_by_stub));
+      N by_stub = total.total() * terms.log_scale_by_stub;
+      if constexpr (Weight::kVaries) by_stub += weight.by_stub;
+      own.bonds.scatter(d_stub, row, keep(live, by_stub));
       return keep(live, (by_shift.total() * terms.shift_by_quote) +
                             (total.total() * terms.log_scale_by_quote));
     }

@@ -101,23 +101,36 @@ TENSORAD_INLINE int find_segment(End end_of, int last, T time) {
 template <class S>
 class Curves {
  public:
-  Curves(const Call& call, int times, int rates, int64_t knots, int64_t interpolation)
+  Curves(const Call& call, int times, int rates, int64_t knots, int64_t interpolation,
+         int64_t scenarios = 1)
       : knots_(static_cast<int>(knots)), interpolation_(static_cast<Interpolation>(interpolation)) {
     bool shared = true;
     for (const Views* views : {&call.inputs, call.directions.data(), &call.directions[1]}) {
       shared = shared && (*views)[times].batch_stride == 0 && (*views)[rates].batch_stride == 0;
     }
-    const int64_t count = shared ? 1 : call.batch;
-    batch_stride_ = shared ? 0 : knots + 1;
+    const int64_t count = (shared ? 1 : call.batch) * scenarios;
+    batch_stride_ = shared ? 0 : scenarios * (knots + 1);
     segments_ = call.context.allocate<Segment<S>>(count * (knots + 1));
-    for_each_team<char>(call.context, count, knots, 0,
-                        Fill{*this, input_source<S>(call, times), input_source<S>(call, rates)});
+    for_each_team<char>(
+        call.context, count, knots, 0,
+        Fill{*this, input_source<S>(call, times), input_source<S>(call, rates), scenarios});
   }
 
   [[nodiscard]] TENSORAD_HOST_INLINE int knots() const { return knots_; }
   [[nodiscard]] TENSORAD_INLINE Interpolation interpolation() const { return interpolation_; }
   [[nodiscard]] TENSORAD_INLINE Segment<S>* row(int64_t row) const {
     return segments_ + (row * batch_stride_);
+  }
+
+  // Of a batch entry's curves, which share their knots, another than the first.
+  [[nodiscard]] TENSORAD_INLINE Curves scenario(int64_t index) const {
+    Curves moved = *this;
+    moved.segments_ += index * (knots_ + 1);
+    return moved;
+  }
+
+  [[nodiscard]] TENSORAD_INLINE bool is_valid(int64_t r) const {
+    return is_finite(primal(row(r)->gain));
   }
 
   struct Fill;
@@ -134,23 +147,32 @@ struct Curves<S>::Fill {
   Curves curves;
   Source<S> times;
   Source<S> rates;
+  int64_t scenarios;
 
-  TENSORAD_INLINE void operator()(int64_t row, char* /*scratch*/) const {
+  struct Rates {
+    Source<S> all;
+    int64_t first;
+    TENSORAD_INLINE S operator[](int k) const { return all[first + k]; }
+  };
+
+  TENSORAD_INLINE void operator()(int64_t task, char* /*scratch*/) const {
+    const int64_t row = scenarios == 1 ? task : task / scenarios;
+    const int64_t scenario = task - (row * scenarios);
     const Source<S> knot = times.row(row);
+    const Rates rate{rates.row(row), scenario * curves.knots()};
     bool sound = true;
     for (int k = team_rank(0); k < curves.knots(); k += kTeamThreads) {
       const auto time = primal(knot[k]);
       const bool may_be_zero = k == 0 && curves.interpolation() == kLinearZero;
       const auto before = k == 0 ? 0 : primal(knot[k - 1]);
-      sound = sound && is_finite(time) && is_finite(primal(rates.row(row)[k])) &&
+      sound = sound && is_finite(time) && is_finite(primal(rate[k])) &&
               (time > before || (may_be_zero && time == 0));
     }
     const bool valid = team_all(sound);
     for (int j = team_rank(0); j <= curves.knots(); j += kTeamThreads) {
-      Segment<S> segment =
-          make_segment<S>(knot, rates.row(row), curves.knots(), j, curves.interpolation());
+      Segment<S> segment = make_segment<S>(knot, rate, curves.knots(), j, curves.interpolation());
       if (!valid) segment.gain *= S(Element<S>(kNaN<Element<S>>));
-      curves.row(row)[j] = segment;
+      curves.scenario(scenario).row(row)[j] = segment;
     }
   }
 };

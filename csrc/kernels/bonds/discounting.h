@@ -10,11 +10,7 @@
 
 namespace tensorad::TENSORAD_TARGET {
 
-// As a factor, it marks the value and every derivative of a bad row.
-template <class S>
-TENSORAD_INLINE Lanes<S> one_or_nan(Conditions<S> valid) {
-  return select(valid, Values<S>(1), Values<S>(kNaN<Element<S>>));
-}
+inline constexpr double kBasisPoint = 1e-4;
 
 template <class N>
 struct BondTerms {
@@ -57,7 +53,7 @@ class DiscountingOnCurve {
 
     explicit Operands(const Call& call)
         : curves(call, book::kKnots, book::kZeroRates, call.extent[book::kKnotAxis],
-                 call.options[book::kInterpolation]),
+                 call.options[book::kInterpolation], call.extent[book::kScenarioAxis]),
           period(call.options[book::kCompounding] == 0
                      ? 0
                      : 1 / static_cast<T>(call.options[book::kCompounding])) {}
@@ -102,9 +98,8 @@ using CommonCurveDiscounting = DiscountingOnCurve<S, true>;
 // alone, have kernels of their own, without the other cases' branches and registers.
 template <template <template <class> class> class Function>
 void dispatch_on_curve(const Call& call) {
-  constexpr int64_t kByFlow = 1 << book::kTimes | 1 << book::kAmounts | 1 << book::kKnots;
   if (is_plain(call) && call.options[book::kInterpolation] == kLinearZero &&
-      call.options[book::kCompounding] == 0 && (call.wanted & kByFlow) == 0) {
+      call.options[book::kCompounding] == 0 && (call.wanted & book::kByFlowInputs) == 0) {
     using Common = Function<CommonCurveDiscounting>;
     dispatch_plain<Common::template Value, Common::template Backward>(call);
   } else {
@@ -139,6 +134,8 @@ class YieldDiscounting {
         valid_(bonds.valid) {}
 
   [[nodiscard]] TENSORAD_INLINE bool parallel() const { return true; }
+  [[nodiscard]] TENSORAD_INLINE const N& stub() const { return stub_; }
+  [[nodiscard]] TENSORAD_INLINE Values<S> frequency() const { return frequency_; }
 
   [[nodiscard]] TENSORAD_INLINE BondTerms<N> terms(const N& y) const {
     const Conditions<S> compounds = frequency_ > Values<S>();

@@ -31,13 +31,19 @@ inline constexpr int kSliceWidth = 32;
 inline constexpr int64_t kMaxRows = int64_t{1} << 30;  // of a slice
 // The quote is a spread, a yield or a price. A function discounts either on a curve or at a yield.
 enum Input : uint8_t { kTimes, kAmounts, kSlices, kOrder, kQuote, kAccrued = 7 };
-enum CurveInput : uint8_t { kKnots = 5, kZeroRates };
+enum CurveInput : uint8_t { kKnots = 5, kZeroRates, kHoldings };
 enum YieldInput : uint8_t { kStub = 5, kFrequency };
-enum Extent : uint8_t { kFlowAxis, kSliceAxis, kBondAxis, kKnotAxis };
+inline constexpr int64_t kByFlowInputs = 1 << kTimes | 1 << kAmounts | 1 << kKnots;
+// Only a portfolio has scenarios as an axis of its own; elsewhere that extent is 1.
+enum Extent : uint8_t { kFlowAxis, kSliceAxis, kBondAxis, kKnotAxis, kScenarioAxis };
 enum Choice : uint8_t { kInterpolation, kCompounding };
 enum SolverOutput : uint8_t { kRoot, kInverseSlope, kStatus };
-enum RiskOutput : uint8_t { kDirtyPrice, kDv01, kCurvature, kKeyRateDv01 };
+enum RiskOutput : uint8_t { kDirtyPrice, kDv01, kDuration, kConvexity, kKeyRateDv01 };
 }  // namespace book
+
+namespace yield_risk {
+enum Output : uint8_t { kMacaulay, kModified, kConvexity, kDv01, kOutputs };
+}  // namespace yield_risk
 
 TENSORAD_KERNEL_SET(zero_coupon_price);
 TENSORAD_KERNEL_SET(zero_coupon_portfolio);
@@ -48,6 +54,8 @@ TENSORAD_KERNEL_SET(bond_z_spread);
 TENSORAD_KERNEL_SET(bond_price_from_yield);
 TENSORAD_KERNEL_SET(bond_yield_from_price);
 TENSORAD_KERNEL_SET(bond_risk);
+TENSORAD_KERNEL_SET(bond_yield_risk);
+TENSORAD_KERNEL_SET(bond_portfolio_value);
 
 std::vector<Signature> bond_signatures();
 

@@ -3,90 +3,57 @@
 // With q the slope of a flow's rate by the zero rate z (1 when compounding is continuous),
 //   -d pv / dz = pv t q,   d^2 pv / dz^2 = pv t q (t q - (1 - q) / m).
 // The first is shared between the two knots of the flow's segment by its blend.
+#include "core/row_sums.h"
 #include "kernels/bonds/book_adjoint.h"
 
 namespace tensorad::TENSORAD_TARGET {
 namespace {
 
-constexpr double kBasisPoint = 1e-4;
-
-template <class S>
-struct Risk {
-  using N = Lanes<S>;
-  using T = Element<S>;
-
-  QuotedBook<S, CurveDiscounting> operands;
-  Sink<T> dirty_price, dv01, curvature, key_rate_dv01;
-  int knots;
-
-  static void launch(const Call& call) {
-    const Risk kernel{QuotedBook<S, CurveDiscounting>(call),
-                      scattered_result<T>(call, book::kDirtyPrice),
-                      scattered_result<T>(call, book::kDv01),
-                      scattered_result<T>(call, book::kCurvature),
-                      scattered_result<T>(call, book::kKeyRateDv01),
-                      static_cast<int>(call.extent[book::kKnotAxis])};
-    for_each<kWidth<S>>(call.context, kernel.operands.book.work(call), kernel);
-  }
-
-  TENSORAD_INLINE void operator()(int64_t row, int64_t first, int /*count*/) const {
-    QuotedBonds<S, CurveDiscounting> own(operands, row, first);
-    const BondTerms<N> terms = own.discounting.terms(own.quote);
-    const auto key_rates = [&](int i) {
-      return key_rate_dv01.row(row).data + (own.bonds.index[i] * knots);
-    };
-    for (int i = 0; i < kWidth<S>; ++i) {
-      for (int k = 0; own.bonds.index[i] >= 0 && k < knots; ++k) key_rates(i)[k] = 0;
-    }
-    SegmentSums<S> by_knot;
-    const auto leave = [&](int i) {
-      if (own.bonds.index[i] < 0) return;
-      by_knot.flush(i, own.discounting.cursor(), [&](int knot, double sum) {
-        key_rates(i)[knot] += static_cast<T>(sum * kBasisPoint);
-      });
-    };
-
-    Sum<S> value;
-    Sum<S> first_order;
-    Sum<S> second_order;
-    own.bonds.for_each_flow([&](int64_t /*position*/, const N& t, const N& amount) {
-      const FlowRate<N> flow = own.discounting.at(t, terms.shift, leave);
-      const N pv = amount * exp(-flow.rate * t);
-      const N exposure = t * flow.by_zero;
-      const N loss = pv * exposure;
-      value.add(pv);
-      first_order.add(loss);
-      second_order.add(loss * (exposure - ((T(1) - flow.by_zero) * own.discounting.period())));
-      by_knot.add(loss * (T(1) - flow.point.blend), loss * flow.point.blend);
-    });
-
-    const N dirty = value.total() * terms.scale;
-    for (int i = 0; i < kWidth<S>; ++i) {
-      leave(i);
-      const bool bad = own.bonds.index[i] >= 0 && std::isnan(lane(primal(dirty), i));
-      for (int k = 0; bad && k < knots; ++k) key_rates(i)[k] = kNaN<T>;
-    }
-    own.bonds.scatter(dirty_price, row, dirty);
-    own.bonds.scatter(dv01, row, first_order.total() * terms.scale * T(kBasisPoint));
-    own.bonds.scatter(curvature, row, second_order.total() * terms.scale);
-  }
+// The dirty price, and its first two derivatives by a parallel fall in the zero rates.
+template <class N>
+struct Sensitivities {
+  N price, slope, curvature;
 };
 
-// All four cotangents as one weight on pv: g_price + e (h + g_curvature (e - (1 - q) / m)), where
-// e = t q, and h joins the cotangents of the DV01 and of the segment's two key rates.
-template <class S>
+// Calls visit(-d pv / dz, blend) for each flow, and leave(lane) before a lane changes segment.
+template <class S, template <class> class Discounting, class Leave, class Visit>
+TENSORAD_INLINE Sensitivities<Lanes<S>> sensitivities(QuotedBonds<S, Discounting>& own, Leave leave,
+                                                      Visit visit) {
+  using N = Lanes<S>;
+  const BondTerms<N> terms = own.discounting.terms(own.quote);
+  Sum<S> price;
+  Sum<S> slope;
+  Sum<S> curvature;
+  own.bonds.for_each_flow([&](int64_t /*position*/, const N& t, const N& amount) {
+    const FlowRate<N> flow = own.discounting.at(t, terms.shift, leave);
+    const N pv = amount * exp(-flow.rate * t);
+    const N exposure = t * flow.by_zero;
+    const N loss = pv * exposure;
+    price.add(pv);
+    slope.add(loss);
+    curvature.add(loss * (exposure - ((Element<S>(1) - flow.by_zero) * own.discounting.period())));
+    visit(loss, flow.point.blend);
+  });
+  return {price.total() * terms.scale, slope.total() * terms.scale,
+          curvature.total() * terms.scale};
+}
+
+// All cotangents as one weight on pv: g_price + e (h + g_curvature (e - (1 - q) / m)), where
+// e = t q, and h joins the cotangents of the slope and of the segment's two key rates.
+template <class S, template <class> class Discounting>
 struct RiskWeight {
   using N = Lanes<S>;
   using T = Element<S>;
   static constexpr bool kVaries = true;
 
-  const QuotedBonds<S, CurveDiscounting>& own;
-  N g_price, g_dv01, g_curvature;
+  const QuotedBonds<S, Discounting>& own;
+  Sensitivities<N> g;
   Source<T> g_key_rates;
   int knots;
 
   [[nodiscard]] TENSORAD_INLINE T g_key_rate(int i, int knot) const {
-    return own.bonds.index[i] >= 0 ? g_key_rates[(own.bonds.index[i] * knots) + knot] : 0;
+    const int64_t bond = own.bonds.index[i];
+    return bond >= 0 ? g_key_rates[(bond * knots) + knot] * T(kBasisPoint) : 0;
   }
 
   [[nodiscard]] TENSORAD_INLINE Conditions<S> live() const {
@@ -97,54 +64,113 @@ struct RiskWeight {
       }
       return found;
     });
-    return nonzero(g_price) || nonzero(g_dv01) || nonzero(g_curvature) || nonzero(keyed);
+    return nonzero(g.price) || nonzero(g.slope) || nonzero(g.curvature) || nonzero(keyed);
   }
 
   [[nodiscard]] TENSORAD_INLINE FlowWeight<N> at(const N& t, const FlowRate<N>& flow) const {
     const CurveCursor<S>& cursor = own.discounting.cursor();
     const Values<S> lower = from_lanes<T>([&](int i) { return g_key_rate(i, cursor.lower(i)); });
     const Values<S> upper = from_lanes<T>([&](int i) { return g_key_rate(i, cursor.upper(i)); });
-    const N h = (g_dv01 + lower + (flow.point.blend * (upper - lower))) * T(kBasisPoint);
+    const N h = g.slope + lower + (flow.point.blend * (upper - lower));
     const N exposure = t * flow.by_zero;
     const T period = own.discounting.period();
-    const N factor = h + (g_curvature * (exposure - ((T(1) - flow.by_zero) * period)));
-    const N by_exposure = factor + (g_curvature * exposure);
-    return {g_price + (exposure * factor), by_exposure * flow.by_zero,
-            (by_exposure * t) + (g_curvature * exposure * period),
-            exposure * (upper - lower) * T(kBasisPoint)};
+    const N factor = h + (g.curvature * (exposure - ((T(1) - flow.by_zero) * period)));
+    const N by_exposure = factor + (g.curvature * exposure);
+    return {g.price + (exposure * factor), by_exposure * flow.by_zero,
+            (by_exposure * t) + (g.curvature * exposure * period), exposure * (upper - lower)};
   }
 };
 
-template <class S>
-struct RiskBackward : BookBackward<S, CurveDiscounting> {
-  using Base = BookBackward<S, CurveDiscounting>;
-  Source<S> g_price, g_dv01, g_curvature;
-  Source<Element<S>> g_key_rates;
+template <template <class> class Discounting>
+struct Risk {
+  template <class S>
+  struct Value {
+    using N = Lanes<S>;
+    using T = Element<S>;
+    static constexpr int kMinBlocks = Discounting<S>::kByFlow ? 0 : 8;
 
-  static void launch(const Call& call) {
-    Base::run(call, RiskBackward{Base(call), fixed_source<S>(call.cotangents[book::kDirtyPrice]),
-                                 fixed_source<S>(call.cotangents[book::kDv01]),
-                                 fixed_source<S>(call.cotangents[book::kCurvature]),
-                                 Source<Element<S>>::of(call.cotangents[book::kKeyRateDv01])});
-  }
+    QuotedBook<S, Discounting> operands;
+    Sink<T> dirty_price, dv01, duration, convexity, key_rate_dv01;
+    int knots;
 
-  template <class Bins>
-  TENSORAD_INLINE void operator()(int64_t row, int64_t first, int /*count*/,
-                                  const Bins& bins) const {
-    QuotedBonds<S, CurveDiscounting> own(this->operands, row, first);
-    const RiskWeight<S> weight{own,
-                               own.bonds.gather(g_price.row(row)),
-                               own.bonds.gather(g_dv01.row(row)),
-                               own.bonds.gather(g_curvature.row(row)),
-                               g_key_rates.row(row),
-                               this->gradients.curve.count};
-    own.bonds.scatter(this->gradients.d_quotes, row,
-                      this->gradients.sweep(row, own, own.quote, weight, weight.live(), bins));
-  }
+    static void launch(const Call& call) {
+      const Value kernel{QuotedBook<S, Discounting>(call),
+                         scattered_result<T>(call, book::kDirtyPrice),
+                         result_sink<S>(call, book::kDv01),
+                         result_sink<S>(call, book::kDuration),
+                         result_sink<S>(call, book::kConvexity),
+                         result_sink<S>(call, book::kKeyRateDv01),
+                         static_cast<int>(call.extent[book::kKnotAxis])};
+      for_each<kWidth<S>>(call.context, kernel.operands.book.work(call), kernel,
+                          RowSums<S>::shared_bytes(kernel.knots));
+    }
+
+    TENSORAD_INLINE void operator()(int64_t row, int64_t first, int /*count*/) const {
+      QuotedBonds<S, Discounting> own(operands, row, first);
+      const RowSums<S> key_rates(key_rate_dv01.row(row).data, own.bonds.index, knots);
+      SegmentSums<S> by_knot;
+      const auto leave = [&](int i) {
+        by_knot.flush(i, own.discounting.cursor(),
+                      [&](int knot, double sum) { key_rates.add(i, knot, sum * kBasisPoint); });
+      };
+      const Sensitivities<N> sums = sensitivities(own, leave, [&](const N& loss, const N& blend) {
+        by_knot.add(loss * (T(1) - blend), loss * blend);
+      });
+      for (int i = 0; i < kWidth<S>; ++i) {
+        leave(i);
+        if (std::isnan(lane(primal(sums.price), i))) key_rates.fill(i, kNaN<T>);
+      }
+      key_rates.finish();
+      const N per_price = one_or_nan<S>(primal(sums.price) != Values<S>()) / sums.price;
+      own.bonds.scatter(dirty_price, row, sums.price);
+      own.bonds.scatter(dv01, row, sums.slope * T(kBasisPoint));
+      own.bonds.scatter(duration, row, sums.slope * per_price);
+      own.bonds.scatter(convexity, row, sums.curvature * per_price);
+    }
+  };
+
+  template <class S>
+  struct Backward : BookBackward<S, Discounting> {
+    using Base = BookBackward<S, Discounting>;
+    using N = Lanes<S>;
+    Source<S> g_price, g_dv01, g_duration, g_convexity;
+    Source<Element<S>> g_key_rates;
+
+    static void launch(const Call& call) {
+      const auto cotangent = [&](int output) { return fixed_source<S>(call.cotangents[output]); };
+      Base::run(call, Backward{Base(call), cotangent(book::kDirtyPrice), cotangent(book::kDv01),
+                               cotangent(book::kDuration), cotangent(book::kConvexity),
+                               Source<Element<S>>::of(call.cotangents[book::kKeyRateDv01])});
+    }
+
+    template <class Bins>
+    TENSORAD_INLINE void operator()(int64_t row, int64_t first, int /*count*/,
+                                    const Bins& bins) const {
+      QuotedBonds<S, Discounting> own(this->operands, row, first);
+      const auto read = [&](const Source<S>& source) { return own.bonds.gather(source.row(row)); };
+      Sensitivities<N> g{read(g_price), read(g_dv01) * Element<S>(kBasisPoint), N()};
+      const N by_duration = read(g_duration);
+      const N by_convexity = read(g_convexity);
+      const Conditions<S> divides = nonzero(by_duration) || nonzero(by_convexity);
+      if (any(divides)) {  // the two ratios need their terms, and so a pass of their own
+        const auto sums = sensitivities(own, [](int /*lane*/) {}, [](const N&, const N&) {});
+        const N weighted = (by_duration * sums.slope) + (by_convexity * sums.curvature);
+        g.price -= keep(divides, weighted / sums.price / sums.price);
+        g.slope += keep(divides, by_duration / sums.price);
+        g.curvature = keep(divides, by_convexity / sums.price);
+      }
+      const RiskWeight<S, Discounting> weight{own, g, g_key_rates.row(row),
+                                              this->gradients.curve.count};
+      const N d_spread = this->gradients.sweep(row, own, own.quote, weight, weight.live(), bins);
+      own.bonds.scatter(this->gradients.d_quotes, row, d_spread);
+    }
+  };
+
+  static void run(const Call& call) { dispatch<Value, Backward>(call); }
 };
 
 }  // namespace
 
-void bond_risk(const Call& call) { dispatch<Risk, RiskBackward>(call); }
+void bond_risk(const Call& call) { dispatch_on_curve<Risk>(call); }
 
 }  // namespace tensorad::TENSORAD_TARGET

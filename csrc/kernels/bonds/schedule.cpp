@@ -153,7 +153,8 @@ class Schedule {
   // Thirty-day fractions do not add up, so there the time left is the period less what has accrued.
   [[nodiscard]] double time_to(const Date& date) const {
     if (!has_thirty_day_months(terms_.day_count)) return fraction(settlement_, date);
-    return fraction(start_, date) - fraction(start_, settlement_);
+    return thirty_fraction(terms_.day_count, start_, date) -
+           thirty_fraction(terms_.day_count, start_, settlement_);
   }
 
   const Terms& terms_;

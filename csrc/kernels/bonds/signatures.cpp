@@ -117,15 +117,20 @@ Signature book_function(Signature function, Discounting discounting, Operand quo
   return function;
 }
 
-Signature risk_function(const Operand& spread) {
-  Signature risk =
-      book_function({"_bond_risk", "bonds.risk", &bond_risk_kernels}, Discounting::kOnCurve, spread,
-                    {per_bond("dirty_price"),
-                     per_bond("dv01"),
-                     per_bond("curvature"),
-                     {"key_rate_dv01", {book::kBondAxis, book::kKnotAxis}}});
-  risk.inputs.pop_back();  // risk is on dirty prices, so it takes no accrued interest
-  return risk;
+// Risk is on dirty prices, so it takes no accrued interest.
+Signature on_dirty_prices(Signature function) {
+  function.inputs.pop_back();
+  return function;
+}
+
+Signature portfolio_function(const Operand& spread) {
+  Signature function = book_function(
+      {"_bond_portfolio_value", "bonds.portfolio_value", &bond_portfolio_value_kernels},
+      Discounting::kOnCurve, spread, {{"value", {book::kScenarioAxis}}});
+  function.axes.push_back({"the curve", "scenarios"});
+  function.inputs[book::kZeroRates].axes = {book::kScenarioAxis, book::kKnotAxis};
+  function.inputs[book::kHoldings] = per_bond("holdings", kBroadcasts);
+  return function;
 }
 
 }  // namespace
@@ -133,6 +138,7 @@ Signature risk_function(const Operand& spread) {
 std::vector<Signature> bond_signatures() {
   const Operand spread = per_bond("spread", kBroadcasts | kOptional);
   const Operand price = per_bond("price", kBroadcasts);
+  const Operand ytm = per_bond("ytm", kBroadcasts);
   return {
       {.name = "zero_coupon_price",
        .label = "bonds.zero_coupon_price",
@@ -172,11 +178,22 @@ std::vector<Signature> bond_signatures() {
                     Discounting::kOnCurve, price, solver_outputs("spread")),
       book_function(
           {"_bond_price_from_yield", "bonds.price_from_yield", &bond_price_from_yield_kernels},
-          Discounting::kAtYield, per_bond("ytm", kBroadcasts), {per_bond("price")}),
+          Discounting::kAtYield, ytm, {per_bond("price")}),
       book_function(
           {"_bond_yield_from_price", "bonds.yield_from_price", &bond_yield_from_price_kernels},
           Discounting::kAtYield, price, solver_outputs("ytm")),
-      risk_function(spread),
+      on_dirty_prices(book_function({"_bond_risk", "bonds.risk", &bond_risk_kernels},
+                                    Discounting::kOnCurve, spread,
+                                    {per_bond("dirty_price"),
+                                     per_bond("dv01"),
+                                     per_bond("duration"),
+                                     per_bond("convexity"),
+                                     {"key_rate_dv01", {book::kBondAxis, book::kKnotAxis}}})),
+      on_dirty_prices(book_function(
+          {"_bond_yield_risk", "bonds.yield_risk", &bond_yield_risk_kernels}, Discounting::kAtYield,
+          ytm,
+          {per_bond("macaulay"), per_bond("modified"), per_bond("convexity"), per_bond("dv01")})),
+      portfolio_function(spread),
   };
 }
 

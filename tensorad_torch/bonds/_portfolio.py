@@ -1,0 +1,113 @@
+"""A book with the face held of each bond: its value in money, and its risk."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .. import _checks as checks
+from .._curve import Curve
+from .._library import ops
+from .._promotion import Numeric, to_tensor
+from ._book import Book
+from ._operands import on_curve
+
+_BASIS_POINTS = 1e4
+
+
+class PortfolioRisk(NamedTuple):
+    """Against the curve's zero rates. Values and DV01s are in the money of the holdings."""
+
+    value: Tensor
+    weights: Tensor  # [bonds]: shares of the value
+    dv01: Tensor
+    duration: Tensor
+    convexity: Tensor
+    key_rate_dv01: Tensor  # [knots]
+
+
+def _leading(tensor: Tensor, rank: int) -> Tensor:
+    """With `rank` axes before its last."""
+    return tensor[(None,) * (rank + 1 - tensor.dim())] if tensor.dim() > 0 else tensor
+
+
+def _value_with_leading_axes(
+    flows: Sequence[Tensor],
+    spread: Tensor,
+    knots: Tensor,
+    rates: Tensor,
+    face: Tensor,
+    options: Sequence[int],
+) -> Tensor:
+    """The axes along which only the curve varies become the op's one axis of scenarios."""
+    rank = max(x.dim() for x in (spread, rates, face)) - 1
+    spread, rates, face = (_leading(x, rank) for x in (spread, rates, face))
+    per_bond = [x for x in (spread, face) if x.dim() > 0]
+    axes = [axis for axis in range(rank) if all(x.shape[axis] == 1 for x in per_bond)]
+    kept = rank - len(axes)
+    last = list(range(kept, rank))
+    spread, face = (x.squeeze(axes) if x.dim() > 0 else x for x in (spread, face))
+    rates = rates.movedim(axes, last)
+    scenarios = rates.flatten(kept, -2) if axes else rates.unsqueeze(-2)
+    values: Tensor = ops._bond_portfolio_value.default(
+        *flows, spread, knots, scenarios, face, *options
+    )
+    return values.reshape(values.shape[:-1] + rates.shape[kept:-1]).movedim(last, axes)
+
+
+def portfolio_value(
+    book: Book,
+    curve: Curve,
+    holdings: Numeric,
+    spread: Numeric = 0.0,
+    *,
+    compounding: str | int = "continuous",
+    group: object = None,
+) -> Tensor:
+    """The dirty value of `holdings`, given in face, under each of the curve's scenarios.
+
+    Neither it nor its backward stores a number for each scenario and bond. A bond with a holding
+    of 0 counts for nothing, even if its spread is NaN.
+    """
+    label = "bonds.portfolio_value"
+    checks.refuse_unsupported(label, group=group is not None)
+    tensors, options = on_curve(label, book, curve, "spread", spread, compounding, holdings)
+    *flows, spreads, knots, rates = tensors
+    face = to_tensor(label, "holdings", holdings, rates.dtype, book.device)
+    if rates.dim() != 2 or spreads.dim() > 1 or face.dim() > 1:
+        return _value_with_leading_axes(flows, spreads, knots, rates, face, options)
+    values: Tensor = ops._bond_portfolio_value.default(*tensors, face, *options)
+    return values
+
+
+def portfolio_risk(
+    book: Book,
+    curve: Curve,
+    holdings: Numeric,
+    spread: Numeric = 0.0,
+    *,
+    compounding: str | int = "continuous",
+) -> PortfolioRisk:
+    """The totals of `risk` over `holdings`, given in face. All are differentiable in them."""
+    label = "bonds.portfolio_risk"
+    tensors, options = on_curve(label, book, curve, "spread", spread, compounding, holdings)
+    price, dv01, _, convexity, key_rates = ops._bond_risk.default(*tensors, *options)
+    face = to_tensor(label, "holdings", holdings, price.dtype, book.device)
+    if face.dim() > 0 and face.shape[-1] != 1 and face.shape[-1] != len(book):
+        raise ValueError(
+            f"{label}: holdings has {face.shape[-1]} rows but the book has {len(book)} bonds"
+        )
+    units = torch.full_like(price, 0.01) * face
+    counts = (units != 0) | price.isfinite()
+    values = units * price.where(counts, 0)
+    value, total_dv01 = values.sum(-1), (units * dv01.where(counts, 0)).sum(-1)
+    weights = values / value[..., None]
+    return PortfolioRisk(
+        value,
+        weights,
+        total_dv01,
+        total_dv01 * _BASIS_POINTS / value,
+        (weights * convexity.where(counts & (price != 0), 0)).sum(-1),
+        (units[..., None] * key_rates.where(counts[..., None], 0)).sum(-2),
+    )
