@@ -1,33 +1,28 @@
 """A file of fixed-rate bonds with their prices, and perhaps the face held."""
 
 import datetime
+import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from .._checks import DECIMAL_RATE
+from .. import _checks as checks
 from .._dates import DateLike, to_date
-from .._promotion import DeviceLike
-from ..bonds import Book
-from . import _cells as cells
-from ._screen import Screen
-from ._table import PathLike, Row, Table, read_table
+from .._promotion import DeviceLike, check_dtype
+from ..bonds import Book, _terms
+from . import _number_cells as numbers
+from ._bond_columns import BondColumns, read_bond_table
+from ._conventions import describe_conventions, read_conventions
+from ._date_cells import DateReader
+from ._screen import Screen, Skipped
+from ._table import Column, Mask, PathLike, Table
 
-_IDS = ("id", "cusip", "isin", "security id", "ticker")
-_COUPONS = ("coupon", "coupon rate", "cpn", "rate", "interest rate")
-_MATURITIES = ("maturity", "maturity date")
-_PRICES = ("price", "clean price", "buy", "sell", "end of day", "bid", "ask", "mid", "last")
-_FACES = ("face", "face value", "par", "par value", "nominal", "notional", "quantity")
+_LABEL = "io.read_bonds"
 _DEFAULT_FACE = 100.0
-_LONGEST_BILL = datetime.timedelta(days=366)
-
-
-class Skipped(NamedTuple):
-    line: int
-    id: str
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -41,101 +36,62 @@ class Holdings:
     skipped: list[Skipped]
     maturity: list[datetime.date]
     coupon: Tensor
+    is_callable: Tensor  # such a bond is valued to maturity all the same
     assumptions: list[str]  # how the file was read, in words
 
 
-class _Bond(NamedTuple):
-    id: str
-    maturity: datetime.date
-    coupon: float
-    price: float
-    face: float
+def _checked_defaults(**options: Any) -> dict[str, Any]:
+    """A bad option raises, even if every row of the file overrides it."""
+    if options["day_count"] is not None:
+        checks.choose(_LABEL, "day_count", options["day_count"], dict.fromkeys(_terms.DAY_COUNTS))
+    for name in ("dated", "first_coupon"):
+        day = None if options[name] is None else to_date(_LABEL, name, options[name])
+        options[name] = np.datetime64(day or "NaT", "D")
+    if checks.check_count(_LABEL, "frequency", options["frequency"], high=12) not in (
+        1,
+        2,
+        3,
+        4,
+        6,
+        12,
+    ):
+        raise ValueError(f"{_LABEL}: frequency must divide 12, but is {options['frequency']}")
+    checks.check_count(_LABEL, "ex_coupon_days", options["ex_coupon_days"], low=0, high=365)
+    checks.check_values(_LABEL, "redemption", options["redemption"], checks.POSITIVE)
+    if not isinstance(options["end_of_month"], bool):
+        raise TypeError(f"{_LABEL}: end_of_month must be True or False")
+    return options
 
 
-class _SkipError(Exception):
-    """The reason that a row is not priced."""
+def _is_dirty(price: Column) -> bool:
+    return re.search(r"dirty|full|invoice", price.name, re.IGNORECASE) is not None
 
 
-def _live_column(
-    table: Table, names: tuple[str, ...], chosen: str | None, option: str
-) -> int | None:
-    """The column that was chosen, or the only one of these names that is not all zero or blank."""
-    if chosen is not None:
-        return table.column(chosen)
-    named = table.columns(names)
-    live = [i for i in named if any(map(cells.amount, table.cells(i)))] or named[:1]
-    if len(live) > 1:
-        found = " and ".join(repr(table.header[i]) for i in live)
-        raise table.error(
-            f"columns {found} each hold values; name one with {cells.spelled(option)}"
+def _describe_prices(columns: BondColumns) -> str:
+    price, face = columns.price, columns.face
+    kind = "dirty prices, less accrued," if _is_dirty(price) else "clean prices"
+    ticks = " (32nds)" if any(map(numbers.in_thirty_seconds, price.texts)) else ""
+    held = f"face from {face.name}" if face else "100 face of each bond"
+    return f"{kind} from {price.name}{ticks}, {held}"
+
+
+def _cautions(table: Table, kept: Mask, is_callable: Mask, tiny_coupons: Mask) -> list[str]:
+    counted = {
+        "callable bonds are valued to maturity": is_callable & kept,
+        "coupons under 0.1% are taken as written": tiny_coupons & kept,
+    }
+    cautions = [
+        f"{text}: {rows.sum():,}, the first on line {table.lines[rows.argmax()]}"
+        for text, rows in counted.items()
+        if rows.any()
+    ]
+    for column in table.named(("currency", "ccy", "market currency")):
+        names = sorted(
+            {column.texts[code].upper() for code in np.unique(column.codes[kept])} - {""}
         )
-    return live[0] if live else None
-
-
-class _RowReader:
-    def __init__(
-        self,
-        table: Table,
-        settlement: datetime.date,
-        price_column: str | None,
-        face_column: str | None,
-        coupon_units: str | None,
-        date_order: str | None,
-    ) -> None:
-        self._table, self._settlement = table, settlement
-        self._id = table.optional_column(_IDS)
-        self._coupon = table.column(*_COUPONS)
-        self._maturity = table.column(*_MATURITIES)
-        price = _live_column(table, _PRICES, price_column, "price_column")
-        if price is None:
-            raise table.error(f"no price column; name one with {cells.spelled('price_column')}")
-        self._price = price
-        self._face = _live_column(table, _FACES, face_column, "face_column")
-        self._units = cells.rate_units(table, [self._coupon], coupon_units, "coupon_units")
-        self._order = cells.date_order(table, self._maturity, date_order)
-        self._screen = Screen(table, settlement, self._order)
-
-    def assumptions(self) -> list[str]:
-        header = self._table.header
-        face = "100 face of each bond" if self._face is None else f"face from {header[self._face]}"
-        units = "percent" if self._units == "percent" else "decimals"
-        return [
-            f"clean prices from {header[self._price]}, {face}",
-            f"coupons in {units}, {self._order} dates",
-            "regular semiannual coupons on ACT/ACT ICMA, bills on ACT/365F",
-            *self._screen.assumptions(),
-        ]
-
-    def id(self, row: Row) -> str:
-        return f"line {row.line}" if self._id is None else row.cells[self._id]
-
-    def bond(self, row: Row) -> _Bond:
-        if self._table.overflows(row):
-            raise _SkipError("more cells than the header")
-        if reason := self._screen.wrong_kind(row):
-            raise _SkipError(reason)
-        maturity = cells.date(row.cells[self._maturity], self._order, self._settlement)
-        if maturity is None:
-            raise self._unreadable(row, self._maturity, "a date")
-        if maturity <= self._settlement:
-            raise _SkipError(f"matured on {maturity}")
-        coupon = cells.rate(row.cells[self._coupon], self._units)
-        if coupon is None or not DECIMAL_RATE.holds(coupon):
-            raise self._unreadable(row, self._coupon, "a coupon rate")
-        if coupon and (reason := self._screen.wrong_terms(row, maturity)):
-            raise _SkipError(reason)
-        price = cells.number(row.cells[self._price])
-        if price is None or price <= 0:
-            raise self._unreadable(row, self._price, "a price")
-        if self._face is None:
-            return _Bond(self.id(row), maturity, coupon, price, _DEFAULT_FACE)
-        face = cells.amount(row.cells[self._face])
-        if face is None:
-            raise self._unreadable(row, self._face, "an amount")
-        return _Bond(self.id(row), maturity, coupon, price, face)
-
-    def _unreadable(self, row: Row, column: int, expected: str) -> _SkipError:
-        return _SkipError(f"{self._table.header[column]} {row.cells[column]!r} is not {expected}")
+        if len(names) > 1:
+            cautions.append(f"currencies are mixed, and not converted: {', '.join(names):.200}")
+    return cautions
 
 
 def read_bonds(
@@ -144,40 +100,101 @@ def read_bonds(
     *,
     price_column: str | None = None,
     face_column: str | None = None,
+    coupon_column: str | None = None,
+    maturity_column: str | None = None,
+    id_column: str | None = None,
     coupon_units: str | None = None,
     date_order: str | None = None,
+    decimal_mark: str | None = None,
+    sheet: str | None = None,
+    frequency: int = 2,
+    day_count: str | None = None,
+    dated: DateLike | None = None,
+    first_coupon: DateLike | None = None,
+    redemption: float = 100.0,
+    end_of_month: bool = True,
+    ex_coupon_days: int = 0,
     dtype: torch.dtype = torch.float64,
     device: DeviceLike | None = None,
 ) -> Holdings:
-    """Reads semiannual bonds and bills from a CSV file with a header row.
+    """Reads fixed-rate bonds and bills from a CSV file or an .xlsx workbook of up to 512 MiB.
 
     No row is dropped in silence: `skipped` lists each that is not priced, with its line and reason.
-    `price_column`, `face_column`, `coupon_units` (`"percent"` or `"decimal"`) and `date_order`
-    (`"month-first"` or `"day-first"`) are needed only if the file leaves them open.
-    """
-    day = to_date("io.read_bonds", "settlement", settlement)
-    table = read_table(path)
-    reader = _RowReader(table, day, price_column, face_column, coupon_units, date_order)
-    bonds, skipped = [], []
-    for row in table.rows:
-        try:
-            bonds.append(reader.bond(row))
-        except _SkipError as reason:
-            skipped.append(Skipped(row.line, reader.id(row), str(reason)))
 
-    maturities, coupons = [bond.maturity for bond in bonds], [bond.coupon for bond in bonds]
-    # ACT/365F makes a bill's street yield its investment rate.
-    day_counts = [
-        "ACT/365F" if bond.coupon == 0 and bond.maturity - day <= _LONGEST_BILL else "ACT/ACT ICMA"
-        for bond in bonds
-    ]
+    The `*_column` options, `coupon_units` (`"percent"` or `"decimal"`), `date_order`
+    (`"month-first"`, `"day-first"` or `"year-first"`), `decimal_mark` (`"."` or `","`) and `sheet`
+    are needed only if the file leaves them open; the error then names the one to give.
+
+    The options from `frequency` on are those of `Book.from_terms`, for the rows that do not state
+    their own. With no `day_count`, bonds are on ACT/ACT ICMA and bills on ACT/365F.
+    """
+    day = to_date(_LABEL, "settlement", settlement)
+    check_dtype(_LABEL, dtype)
+    defaults = _checked_defaults(
+        frequency=frequency,
+        day_count=day_count,
+        dated=dated,
+        first_coupon=first_coupon,
+        redemption=redemption,
+        end_of_month=end_of_month,
+        ex_coupon_days=ex_coupon_days,
+    )
+    table, columns = read_bond_table(
+        path,
+        sheet,
+        price_column=price_column,
+        face_column=face_column,
+        coupon_column=coupon_column,
+        maturity_column=maturity_column,
+        id_column=id_column,
+    )
+    screen = Screen(table, columns)
+
+    first_dates = [columns.terms[x] for x in ("dated", "first_coupon") if x in columns.terms]
+    dates = DateReader(table, [columns.maturity, *first_dates], date_order, day.year)
+    maturity = dates.read(columns.maturity)
+    screen.skip_other_rows(~np.isnat(maturity))
+
+    marks = numbers.decimal_marks(
+        table, [columns.coupon, columns.price], columns.face, decimal_mark
+    )
+    rates, units = numbers.rates(
+        table, [columns.coupon], marks, screen.kept, coupon_units, ("coupon_units", "coupon-units")
+    )
+    coupon = rates[:, 0]
+    screen.skip(maturity <= np.datetime64(day), lambda row: f"matured on {maturity[row]}")
+    screen.skip_unreadable(~checks.DECIMAL_RATE.holds(coupon), columns.coupon, "a coupon rate")
+    price = columns.price.map(lambda text: numbers.price(text, marks[columns.price]), float)
+    screen.skip_unreadable(~checks.POSITIVE.holds(price), columns.price, "a price")
+    face = np.full(len(price), _DEFAULT_FACE)
+    if held := columns.face:
+        face = held.map(lambda text: numbers.amount(text, marks[held]), float)
+        screen.skip_unreadable(np.isnan(face), held, "an amount")
+    terms = read_conventions(columns.terms, defaults, day, maturity, coupon != 0, dates, screen)
+
+    kept, is_callable = screen.kept, screen.callable_rows()
+    book = Book.from_terms(day, maturity[kept], coupon[kept], **terms, dtype=dtype, device=device)
+
+    def tensor(values: NDArray[Any], dtype: torch.dtype = dtype) -> Tensor:
+        return torch.as_tensor(values[kept], dtype=dtype, device=book.device)
+
+    tiny_coupons = (units == "percent") & (coupon > 0) & (100 * coupon < numbers.SMALL_RATE)
     return Holdings(
-        Book.from_terms(day, maturities, coupons, day_count=day_counts, dtype=dtype, device=device),
-        torch.tensor([bond.price for bond in bonds], dtype=dtype, device=device),
-        torch.tensor([bond.face for bond in bonds], dtype=dtype, device=device),
-        [bond.id for bond in bonds],
-        skipped,
-        maturities,
-        torch.tensor(coupons, dtype=dtype, device=device),
-        reader.assumptions(),
+        book,
+        tensor(price) - book.accrued if _is_dirty(columns.price) else tensor(price),
+        tensor(face),
+        screen.ids(np.flatnonzero(kept)),
+        screen.skipped(),
+        maturity[kept].tolist(),
+        tensor(coupon),
+        tensor(is_callable, torch.bool),
+        [
+            table.description,
+            _describe_prices(columns),
+            f"coupons in {numbers.describe_units(units)}; {numbers.describe_marks(marks)}; "
+            + dates.describe(),
+            *describe_conventions(columns.terms, defaults),
+            *table.unused([columns.id, *columns.figures(), *columns.calls]),
+            *_cautions(table, kept, is_callable, tiny_coupons),
+        ],
     )

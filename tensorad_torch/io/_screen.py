@@ -1,63 +1,129 @@
-"""Finds the rows of a bond file that are not regular, semiannual, fixed-rate nominal bonds."""
+"""Sets aside the rows of a bond file that cannot be priced, each with its reason."""
 
-import datetime
+import math
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
-from . import _cells as cells
-from ._table import Row, Table
+import numpy as np
+from numpy.typing import NDArray
 
-# Any cell can say so: a type, a description or a ticker.
-_INFLATION = r"\b(TIPS|TII|LINKERS?)\b|INFLATION|INDEX.?LINKED"
-_FLOATING = r"\b(FRNS?|FLOAT(ING|ERS?)?|VARIABLE)\b"
-_WRONG_KINDS = {
-    _INFLATION: "inflation-linked (TIPS), not a nominal bond",
-    _FLOATING: "floating rate, not a fixed-rate bond",
+from . import _number_cells as numbers
+from ._bond_columns import BondColumns
+from ._table import Column, Mask, Table, is_blank
+
+
+class Skipped(NamedTuple):
+    """A row that is not priced."""
+
+    line: int
+    id: str
+    reason: str
+
+
+class _Words(NamedTuple):
+    stems: tuple[str, ...]  # a quick test, which spares most columns the pattern
+    pattern: str
+
+
+_OTHER_KINDS = {
+    "inflation-linked (TIPS), not a nominal bond": _Words(
+        ("TIPS", "TII", "LINK", "INFL"), r"\b(TIPS|TII|LINKERS?|INFL)\b|INFLATION|INDEX.?LINKED"
+    ),
+    "floating rate, not a fixed-rate bond": _Words(
+        ("FRN", "FLOAT", "FLTG", "VARIABLE"),
+        r"\b(FRNS?|FLTG|FLOAT(ING(RATE)?|ERS?)?|VARIABLE)\b",
+    ),
+    "a stepped coupon, not a fixed-rate bond": _Words(("STEP",), r"\bSTEP.?(UP|DOWN|CPN|COUPON)\b"),
+    "amortising, not repaid at once": _Words(
+        ("MBS", "CMO", "AMORTI", "SINK"), r"\b([CR]?MBS|CMO|AMORTI[SZ]ING|SINKABLE|SINKING)\b"
+    ),
 }
-# Columns that state a term, and the only values that agree with what is priced.
-_TERMS = {
-    ("frequency", "coupon frequency", "freq"): r"2(\.0*)?|S|SA|6M|SEMI.*",
-    ("day count", "day count convention", "basis"): r"A(CT|CTUAL)?/A(CT|CTUAL)?\W*(ICMA|ISMA)?\W*",
-}
-_YEAR, _HALF_YEAR = datetime.timedelta(days=366), datetime.timedelta(days=184)
+_CASH = _Words(("CASH", "MONEY", "SWEEP"), r"\b(CASH|MONEY MARKET|SWEEP)\b")
+_CALLABLE = _Words(("CALLABLE",), r"(?<!NON.)(?<!NOT )\bCALLABLE\b")
+_YES, _NO = ("y", "yes", "true", "1", "x"), ("n", "no", "false", "none", "nc")
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 
 
-def _on_schedule(date: datetime.date, maturity: datetime.date) -> bool:
-    at_month_ends = all((day + datetime.timedelta(days=1)).day == 1 for day in (date, maturity))
-    return (maturity.month - date.month) % 6 == 0 and (date.day == maturity.day or at_month_ends)
+def _shouted(text: str) -> str:
+    return text.upper().replace("_", " ")
+
+
+def _mentions(column: Column, words: _Words) -> Mask:
+    """The rows whose cell has the words, or says yes under a header that has them."""
+    pattern = re.compile(words.pattern)
+    if pattern.search(_shouted(column.name)):
+        return column.map(lambda x: x.lower() in _YES or bool(pattern.search(_shouted(x))), bool)
+    everything = " ".join(column.texts).upper()
+    if not any(stem in everything for stem in words.stems):
+        return np.zeros(len(column.codes), bool)
+    return column.map(lambda text: bool(pattern.search(_shouted(text))), bool)
+
+
+def _states_a_call(text: str) -> bool:
+    denies = text.lower() in _NO or re.match(r"no[nt].?call", text, re.IGNORECASE)
+    return not (is_blank(text) or denies or numbers.amount(text, ".") == 0)
 
 
 class Screen:
-    def __init__(self, table: Table, settlement: datetime.date, date_order: str) -> None:
-        self._table, self._settlement, self._order = table, settlement, date_order
-        self._terms = [(i, text) for names, text in _TERMS.items() for i in table.columns(names)]
-        # Interest must have started, and the first coupon must be at most one period away.
-        self._first_dates = [
-            *((i, settlement) for i in table.columns(["dated", "dated date"])),
-            *(
-                (i, settlement + _HALF_YEAR)
-                for i in table.columns(["first coupon", "first coupon date"])
-            ),
-        ]
+    """A row keeps the first reason that is found against it."""
 
-    def assumptions(self) -> list[str]:
-        calls = self._table.columns(["call date", "next call date"])
-        count = sum(any(row.cells[i] for i in calls) for row in self._table.rows)
-        return [f"rows with a call date ({count}) are valued to maturity"] if count else []
+    def __init__(self, table: Table, columns: BondColumns) -> None:
+        self._table, self._columns = table, columns
+        self._reasons: dict[int, str] = {}
+        self._prose = [column for column in table.columns if column not in columns.figures()]
+        self.kept: Mask = np.ones(len(table.lines), bool)
 
-    def wrong_kind(self, row: Row) -> str | None:
-        text = " ".join(row.cells).upper().replace("_", " ")
-        return next((why for kind, why in _WRONG_KINDS.items() if re.search(kind, text)), None)
+    def skip(self, rows: Mask, reason: str | Callable[[int], str]) -> None:
+        for row in np.flatnonzero(rows & self.kept).tolist():
+            self.skip_row(row, reason if isinstance(reason, str) else reason(row))
 
-    def wrong_terms(self, row: Row, maturity: datetime.date) -> str | None:
-        header = self._table.header
-        for column, expected in self._terms:
-            if row.cells[column] and not re.fullmatch(expected, row.cells[column].upper()):
-                return f"{header[column]} {row.cells[column]!r} is not supported"
-        for column, latest in self._first_dates:
-            text = row.cells[column]
-            date = cells.date(text, self._order, self._settlement)
-            long_past = date is not None and date < self._settlement - _YEAR
-            regular = date is not None and date <= latest and _on_schedule(date, maturity)
-            if text and not long_past and not regular:
-                return f"{header[column]} {text!r} may make an odd first coupon"
-        return None
+    def skip_row(self, row: int, reason: str) -> None:
+        self._reasons[row], self.kept[row] = reason, False
+
+    def skip_unreadable(self, rows: Mask, column: Column, expected: str) -> None:
+        self.skip(rows, lambda row: f"{column.name} {column[row]!r:.80} is not {expected}")
+
+    def _mention(self, words: _Words) -> Mask:
+        rows = np.zeros_like(self.kept)
+        for column in self._prose:
+            rows |= _mentions(column, words)
+        return rows
+
+    def skip_other_rows(self, has_maturity: Mask) -> None:
+        """Cash, totals, notes, and securities that are not fixed-rate bullet bonds."""
+        table, columns = self._table, self._columns
+        for row in np.flatnonzero(~has_maturity).tolist():
+            if math.isnan(numbers.number(columns.coupon[row], ".")) and table.repeats_header(row):
+                self.skip_row(row, "repeats the header")
+        if columns.id:
+            self.skip(columns.id.map(lambda x: bool(_TOTAL.fullmatch(x)), bool), "a total")
+        if not has_maturity.all():
+            self.skip(~has_maturity & self._mention(_CASH), "cash, not a bond")
+            is_note = ~(columns.coupon.filled() | columns.maturity.filled())
+            self.skip(is_note, lambda row: f"no coupon and no maturity: {self._text(row)!r:.60}")
+        self.skip(table.overflows, "more cells than the header")
+        for reason, words in _OTHER_KINDS.items():
+            self.skip(self._mention(words), reason)
+        self.skip_unreadable(~has_maturity, columns.maturity, "a date")
+
+    def _text(self, row: int) -> str:
+        return " ".join(filter(None, self._table.row(row)))
+
+    def callable_rows(self) -> Mask:
+        rows = self._mention(_CALLABLE)
+        for column in self._columns.calls:
+            rows |= column.map(_states_a_call, bool)
+        return rows
+
+    def ids(self, rows: NDArray[np.intp]) -> list[str]:
+        """A row without one goes by its line."""
+        column, lines = self._columns.id, self._table.lines[rows].tolist()
+        texts = map(column.texts.__getitem__, column.codes[rows].tolist()) if column else None
+        pairs = zip(texts or [""] * len(lines), lines, strict=True)
+        return [text or f"line {line}" for text, line in pairs]
+
+    def skipped(self) -> list[Skipped]:
+        rows = np.flatnonzero(~self.kept)
+        reasons = map(self._reasons.__getitem__, rows.tolist())
+        return list(map(Skipped, self._table.lines[rows].tolist(), self.ids(rows), reasons))

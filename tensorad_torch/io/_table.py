@@ -1,80 +1,260 @@
-"""A CSV file as named columns of text, with the line number of each row."""
+"""Finds the header in a file, and holds the rows below it as columns of text."""
 
-import csv
+import collections
+import functools
+import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._source import BrokenRowsError, Grid, Rows, open_grids
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Mask: TypeAlias = NDArray[np.bool_]
+
+MOST_CELLS = 50_000_000
+_MOST_TITLE_ROWS = 100
+_CELLS_PER_CHUNK = 20_000
+_BLANKS = frozenset(
+    (
+        "",
+        "-",
+        "--",
+        "\u2013",
+        "\u2014",
+        ".",
+        "n/a",
+        "na",
+        "n.a.",
+        "#n/a",
+        "nd",
+        "nan",
+        "nat",
+        "null",
+    )
+)
+CURRENCIES = r"[$€£¥]|US\$|USD|EUR|GBP|CHF|JPY|CAD|AUD"
+# Only those that leave the scale alone: "Par (000s)" is not "Par".
+_UNIT_SUFFIX = re.compile(
+    rf"[\s_(\[]+(in )?({CURRENCIES}|%|pct|percent|decimal|per 100|32nds|[dmy]+[/.-][dmy/.-]+)\W*$",
+    re.IGNORECASE,
+)
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", name.lower())
+@functools.lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """Case, punctuation and a unit at the end do not count in a column's name."""
+    return re.sub(r"[\W_]", "", without_unit(name).casefold())
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]  # at least one for each column
+def without_unit(name: str) -> str:
+    return _UNIT_SUFFIX.sub("", name[:200])
+
+
+def is_blank(text: str) -> bool:
+    return text.lower() in _BLANKS
+
+
+def spelled(option: str, flag: str | None = None) -> str:
+    """An option as Python and the command line spell it."""
+    return f"{option}= (--{flag or option.replace('_', '-')})"
+
+
+def _advice(option: str | None) -> str:
+    return f"; name the column with {spelled(option)}" if option else ""
+
+
+def _bare(cell: str) -> str:
+    """Exports write ="00123" to keep a spreadsheet from reading a number."""
+    text = cell.strip().strip("\0\ufeff\u200b")
+    return text[2:-1].strip() if text.startswith('="') and text.endswith('"') else text
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Each distinct text is stored, and read, once."""
+
+    name: str
+    texts: list[str]
+    codes: NDArray[np.int32]  # for each row, an index into `texts`
+
+    def __getitem__(self, row: int) -> str:
+        return self.texts[int(self.codes[row])]
+
+    def map(self, read: Callable[[str], Any], dtype: DTypeLike) -> NDArray[Any]:
+        return np.fromiter(map(read, self.texts), dtype, len(self.texts))[self.codes]
+
+    def filled(self) -> Mask:
+        return ~self.map(is_blank, bool)
+
+
+class Layout(NamedTuple):
+    """How to know one kind of file."""
+
+    likeness: Callable[[list[str]], float]  # of a row to the header, from 0 to 1
+    sheet_flag: str
+    implied_header: Callable[[list[str]], list[str] | None] = lambda _: None  # of a row of data
 
 
 @dataclass(frozen=True)
 class Table:
     path: Path
-    header: list[str]
-    rows: list[Row]
+    layout: Layout
+    separator: str | None
+    description: str
+    columns: list[Column]
+    lines: NDArray[np.int64]
+    overflows: Mask  # cells beyond the header mean that a row's columns cannot be trusted
 
     def error(self, message: str) -> ValueError:
         return ValueError(f"{self.path}: {message}")
 
-    def columns(self, names: Iterable[str]) -> list[int]:
-        """Those with any of the names, in the names' order. Case and punctuation do not count."""
-        keys = [_key(name) for name in self.header]
-        return [i for name in names for i, key in enumerate(keys) if key and key == _key(name)]
+    def row(self, row: int) -> list[str]:
+        return [column[row] for column in self.columns]
 
-    def optional_column(self, names: Iterable[str]) -> int | None:
-        found = self.columns(names)
-        if found and len(self.columns([self.header[found[0]]])) > 1:
-            raise self.error(f"more than one column is named {self.header[found[0]]!r}")
+    def named(self, names: Iterable[str]) -> list[Column]:
+        """Those with any of the names, in the names' order."""
+        keys = dict.fromkeys(filter(None, map(name_key, names)))
+        return [column for key in keys for column in self.columns if name_key(column.name) == key]
+
+    def optional_column(self, *names: str, option: str | None = None) -> Column | None:
+        found = self.named(names)
+        if found and len(self.named([found[0].name])) > 1:
+            raise self.error(f"more than one column is named {found[0].name!r}{_advice(option)}")
         return found[0] if found else None
 
-    def column(self, *names: str) -> int:
-        found = self.optional_column(names)
+    def column(self, *names: str, option: str | None = None) -> Column:
+        found = self.optional_column(*names, option=option)
         if found is None:
-            present = ", ".join(name for name in self.header if name)
-            raise self.error(f"no column is named {names[0]!r}; the header has: {present:.400}")
+            present = repr(", ".join(column.name for column in self.columns if column.name))[1:-1]
+            raise self.error(
+                f"no column is named {names[0]!r}; the header has: {present:.400}{_advice(option)}"
+            )
         return found
 
-    def cells(self, column: int) -> list[str]:
-        return [row.cells[column] for row in self.rows]
+    def chosen_column(self, name: str) -> Column:
+        """The exact spelling tells "Price (USD)" from "Price (EUR)"."""
+        exact = [column for column in self.columns if column.name.casefold() == name.casefold()]
+        return exact[0] if len(exact) == 1 else self.column(name)
 
-    def overflows(self, row: Row) -> bool:
-        """Cells beyond the header mean that the row's columns cannot be trusted."""
-        return any(row.cells[len(self.header) :])
+    def repeats_header(self, row: int) -> bool:
+        """Raises for a header that differs, since the rows below it would be misread."""
+        cells = self.row(row)
+        if self.layout.likeness(cells) < 1:
+            return False
+        if [*map(name_key, cells)] != [name_key(column.name) for column in self.columns]:
+            raise self.error(
+                f"line {self.lines[row]} starts a second table with other columns; "
+                "save each table in a file of its own"
+            )
+        return True
+
+    def unused(self, used: Iterable[Column | None]) -> list[str]:
+        taken = set(used)
+        names = [column.name for column in self.columns if column.name and column not in taken]
+        return [f"columns not used: {', '.join(names):.400}"] if names else []
 
 
-def read_table(path: PathLike) -> Table:
-    """The first row that is not empty is the header."""
-    source = Path(path)
-    rows = []
-    with source.open(newline="", encoding="utf-8-sig") as file:
-        reader = csv.reader(file, strict=True)
+class _Header(NamedTuple):
+    likeness: float
+    names: list[str]
+    grid: Grid
+    position: int  # among the rows that are not empty
+    line: int
+    is_implied: bool
+
+
+def _filled(rows: Rows) -> Rows:
+    return (row for row in rows if "".join(row[1]).strip())
+
+
+def _possible_headers(grid: Grid, layout: Layout) -> Iterator[_Header]:
+    rows = itertools.islice(_filled(grid.rows()), _MOST_TITLE_ROWS + 1)
+    for position, (line, cells) in enumerate(rows):
+        texts = [_bare(cell) for cell in cells]
+        implied = layout.implied_header(texts)
+        names = implied or texts
+        yield _Header(layout.likeness(names), names, grid, position, line, implied is not None)
+
+
+def _find_header(path: Path, grids: list[Grid], layout: Layout) -> _Header:
+    """The first row with all that a header needs, or else the closest, for the error to quote."""
+    found: list[_Header] = []
+    obstacles = []
+    for grid in grids:
         try:
-            line = 1
-            for cells in reader:
-                stripped = [cell.strip() for cell in cells]
-                if any(stripped):
-                    rows.append(Row(line, stripped))
-                line = reader.line_num + 1
-        except UnicodeDecodeError:
-            raise ValueError(f"{source}: this is not UTF-8 text; save it as CSV UTF-8") from None
-        except csv.Error as error:
-            raise ValueError(f"{source}: line {line} is not valid CSV ({error})") from None
-    if not rows:
-        raise ValueError(f"{source}: the file is empty")
-    header = rows.pop(0).cells
-    for row in rows:
-        row.cells.extend([""] * (len(header) - len(row.cells)))
-    return Table(source, header, rows)
+            for header in _possible_headers(grid, layout):
+                found.append(header)
+                if header.likeness == 1:
+                    break
+        except BrokenRowsError as error:  # to be expected of the wrong separators
+            obstacles.append(str(error))
+    sheets = [repr(x.grid.sheet) for x in found if x.likeness == 1 and x.grid.sheet is not None]
+    if len(sheets) > 1:
+        raise ValueError(
+            f"{path}: sheets {' and '.join(sheets)} each hold such a table; "
+            f"name one with {spelled('sheet', layout.sheet_flag)}"
+        )
+    if not found:
+        raise ValueError(f"{path}: {obstacles[0] if obstacles else 'the file is empty'}")
+    return max(found, key=lambda header: (header.likeness, -header.position, len(header.names)))
+
+
+def _collect(rows: Rows, names: list[str]) -> tuple[list[Column], NDArray[np.int64], Mask]:
+    width = len(names)
+    coders: list[dict[str, int]] = [
+        collections.defaultdict(itertools.count().__next__) for _ in names
+    ]
+    chunks = [np.empty((width, 0), np.int32)]
+    lines: list[int] = []
+    overflowing = []
+    while chunk := list(itertools.islice(rows, _CELLS_PER_CHUNK // width + 1)):
+        for line, cells in chunk:
+            if len(cells) != width:
+                if "".join(cells[width:]).strip():
+                    overflowing.append(len(lines))
+                cells[width:] = [""] * (width - len(cells))
+            lines.append(line)
+        if len(lines) * width > MOST_CELLS:
+            raise BrokenRowsError(f"the table is larger than the limit of {MOST_CELLS:,} cells")
+        by_column = zip(coders, zip(*(cells for _, cells in chunk), strict=True), strict=True)
+        chunks.append(
+            np.stack([np.fromiter(map(x.__getitem__, texts), np.int32) for x, texts in by_column])
+        )
+    overflows = np.zeros(len(lines), bool)
+    overflows[overflowing] = True
+    coded = zip(names, coders, np.concatenate(chunks, axis=1), strict=True)
+    columns = [Column(name, [*map(_bare, coder)], codes) for name, coder, codes in coded]
+    return columns, np.array(lines, np.int64), overflows
+
+
+def _describe(header: _Header) -> str:
+    where = f"the header on line {header.line}"
+    if header.is_implied:
+        where = f"no header, so from line {header.line} as {', '.join(filter(None, header.names))}"
+    titles = f"; {header.position} title row(s) passed over" if header.position else ""
+    return f"{header.grid.description}, with {where}{titles}"
+
+
+def read_table(path: PathLike, layout: Layout, sheet: str | None) -> Table:
+    source = Path(path)
+    with open_grids(source) as grids:
+        if sheet is not None:
+            present = ", ".join(repr(grid.sheet) for grid in grids if grid.sheet) or "no sheets"
+            grids = [grid for grid in grids if grid.sheet == sheet]
+            if not grids:
+                raise ValueError(f"{source}: no sheet is named {sheet!r}; the file has {present}")
+        header = _find_header(source, grids, layout)
+        first_row = header.position + (not header.is_implied)
+        rows = itertools.islice(_filled(header.grid.rows()), first_row, None)
+        try:
+            collected = _collect(rows, header.names)
+        except BrokenRowsError as error:
+            raise ValueError(f"{source}: {error}") from None
+    return Table(source, layout, header.grid.separator, _describe(header), *collected)
