@@ -1,6 +1,5 @@
 """The numbers of the bond report."""
 
-import datetime
 from dataclasses import dataclass
 
 import torch
@@ -22,25 +21,14 @@ class Analysis:
     ytm: Tensor
     z_spread: Tensor
     risk: bonds.Risk
-    status: list[bonds.Status]
+    status: Tensor
     face: float
     value: float
     dv01: float
+    curve: Curve
     tenors: Tensor
     par_yields: Tensor
     par_dv01: Tensor
-
-
-def next_business_day(day: datetime.date) -> datetime.date:
-    """Skips weekends, US federal holidays and Good Friday."""
-    from pandas import Timestamp  # slow to import, and rarely needed
-    from pandas.tseries.holiday import GoodFriday, USFederalHolidayCalendar
-    from pandas.tseries.offsets import CustomBusinessDay
-
-    class BondMarketCalendar(USFederalHolidayCalendar):
-        rules = [*USFederalHolidayCalendar.rules, GoodFriday]  # noqa: RUF012
-
-    return (Timestamp(day) + CustomBusinessDay(calendar=BondMarketCalendar())).date()
 
 
 def analyse(holdings: Holdings, tenors: Tensor, par_yields: Tensor) -> Analysis:
@@ -64,10 +52,11 @@ def analyse(holdings: Holdings, tenors: Tensor, par_yields: Tensor) -> Analysis:
         ytm,
         spread,
         risk,
-        [bonds.Status(code) for code in ytm_status.where(solved, spread_status).tolist()],
+        ytm_status.where(solved, spread_status),
         face=holdings.face[solved].sum().item(),
         value=value.item(),
         dv01=(risk.dv01[solved] * units).sum().item(),
+        curve=curve,
         tenors=tenors,
         par_yields=par_yields,
         par_dv01=0 - quotes.grad * _BASIS_POINT,  # not negated, which would print -0

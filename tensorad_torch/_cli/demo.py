@@ -32,6 +32,7 @@ def run(device: torch.device) -> None:
     print("SYNTHETIC SAMPLE: the bonds, prices and curve below are invented, not market data.\n")
     holdings = io.read_bonds(_SAMPLES / "synthetic_bonds.csv", _DATE, device=device)
     tenors, par_yields = io.read_par_yields(_SAMPLES / "synthetic_par_yields.csv", _DATE)
+    print("\n".join(report.labelled("Bonds", holdings.assumptions)))
     print(report.text(analyse(holdings, tenors, par_yields), _DATE))
 
     print(f"\nMonte Carlo Greeks from autograd, on {describe(device)}")

@@ -1,17 +1,17 @@
-"""The bond report, as text for people and as CSV for programs."""
+"""The bond report, as text for people."""
 
-import csv
 import datetime
 import math
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, TextIO
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from ..bonds import Status
 from ..io import Holdings
 from .analysis import Analysis
 from .devices import describe
+from .export import columns_of
+
+_MOST_BONDS_SHOWN = 1000
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
@@ -24,74 +24,53 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     ]
 
 
-def _records(analysis: Analysis) -> Iterator[dict[str, Any]]:
-    holdings, risk = analysis.holdings, analysis.risk
-    columns: dict[str, list[Any]] = {
-        "id": holdings.ids,
-        "maturity": holdings.maturity,
-        "coupon": holdings.coupon.tolist(),
-        "price": holdings.price.tolist(),
-        "accrued": holdings.book.accrued.tolist(),
-        "yield": analysis.ytm.tolist(),
-        "z_spread": analysis.z_spread.tolist(),
-        "duration": risk.duration.tolist(),
-        "convexity": risk.convexity.tolist(),
-        "dv01": risk.dv01.tolist(),
-        "status": [status.name.lower() for status in analysis.status],
-    }
-    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+def printable(text: str) -> str:
+    """A file's line breaks and control codes must not reach the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
-def write_csv(analysis: Analysis, file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    for number, record in enumerate(_records(analysis)):
-        if number == 0:
-            writer.writerow(record)
-        if record["id"].startswith(("=", "+", "-", "@")):  # a spreadsheet would run it as a formula
-            record["id"] = "'" + record["id"]
-        writer.writerow(record.values())
+def labelled(label: str, lines: Iterable[str]) -> list[str]:
+    return [f"{'' if i else label:12}{printable(line)}" for i, line in enumerate(lines)]
 
 
-def save_csv(analysis: Analysis, path: Path) -> None:
-    """Replaces a file whole or not at all. A device or a pipe is written in place."""
-    target = path.resolve()
-    in_place = path.exists() and not path.is_file()
-    draft = path if in_place else target.with_name(f".{target.name}.{os.getpid()}.tmp")
-    try:
-        with draft.open("w", newline="", encoding="utf-8") as file:
-            write_csv(analysis, file)
-        if not in_place:
-            draft.replace(target)
-    except OSError as error:
-        if not in_place and draft.exists():
-            draft.unlink()
-        raise OSError(error.errno, error.strerror, str(path)) from None
+def tenor_name(years: float) -> str:
+    return f"{12 * years:.3g} Mo" if years < 1 else f"{years:g} Yr"
 
 
 def _bond_lines(analysis: Analysis) -> list[str]:
     header = ("Bond", "Maturity", "Coupon %", "Price", "Yield %", "Z-spread bp", "Duration", "DV01")
-    rows = (
-        (
-            bond["id"],
-            str(bond["maturity"]),
-            f"{100 * bond['coupon']:.3f}",
-            f"{bond['price']:.4f}",
-            f"{100 * bond['yield']:.4f}",
-            f"{1e4 * bond['z_spread']:.2f}",
-            f"{bond['duration']:.3f}",
-            f"{bond['dv01']:.5f}",
-            "" if status is Status.SOLVED else bond["status"].replace("_", " "),
-        )
-        for bond, status in zip(_records(analysis), analysis.status, strict=True)
+    shown = analysis.status.cpu() != Status.SOLVED
+    shown[:_MOST_BONDS_SHOWN] = True
+    figures = columns_of(analysis, shown.nonzero()[:, 0])
+    formats: dict[str, Callable[[Any], str]] = {
+        "id": printable,
+        "maturity": str,
+        "coupon": lambda x: f"{100 * x:.3f}",
+        "price": "{:.4f}".format,
+        "yield": lambda x: f"{100 * x:.4f}",
+        "z_spread": lambda x: f"{1e4 * x:.2f}",
+        "duration": "{:.3f}".format,
+        "dv01": "{:.5f}".format,
+        "status": lambda x: "" if x == "solved" else x.replace("_", " "),
+    }
+    rows = zip(*(map(form, figures[name]) for name, form in formats.items()), strict=True)
+    hidden = int((~shown).sum())
+    rest = [f"... and {hidden:,} more, all solved; --out writes every bond"] if hidden else []
+    return ["By bond, per 100 face", *table((*header, ""), rows), *rest]
+
+
+def _skipped_line(line: int, name: str, reason: str) -> str:
+    place = f"line {line}"
+    return printable(
+        f"  {place}  {reason}" if name == place else f"  {place}  {name:.40}  {reason}"
     )
-    return ["By bond, per 100 face", *table((*header, ""), rows)]
 
 
 def skipped_lines(holdings: Holdings) -> list[str]:
     if not holdings.skipped:
         return []
-    rows = (f"  line {row.line}  {row.id}  {row.reason}" for row in holdings.skipped)
-    return [f"Skipped: {len(holdings.skipped)}", *rows]
+    rows = (_skipped_line(*row) for row in holdings.skipped)
+    return [f"Skipped: {len(holdings.skipped):,}", *rows]
 
 
 def _total_lines(analysis: Analysis) -> list[str]:
@@ -112,7 +91,7 @@ def _total_lines(analysis: Analysis) -> list[str]:
 def _tenor_lines(analysis: Analysis) -> list[str]:
     figures = (analysis.tenors.tolist(), analysis.par_yields.tolist(), analysis.par_dv01.tolist())
     rows = [
-        (f"{12 * tenor:g} Mo" if tenor < 1 else f"{tenor:g} Yr", f"{100 * y:.3f}", f"{dv01:z,.4f}")
+        (tenor_name(tenor), f"{100 * y:.3f}", f"{dv01:z,.4f}")
         for tenor, y, dv01 in zip(*figures, strict=True)
     ]
     rows.append(("All", "", f"{analysis.par_dv01.sum().item():,.4f}"))
@@ -125,7 +104,6 @@ def text(analysis: Analysis, settlement: datetime.date) -> str:
     preamble = [
         f"Settlement  {settlement}",
         f"Device      {describe(holdings.book.device)}",
-        "Read as     " + "\n            ".join(holdings.assumptions),
         "Measures    street yield; continuous z-spread; duration and DV01 against the zero curve",
     ]
     sections = (
