@@ -184,7 +184,8 @@ def test_short_rows_under_a_wide_header_count_in_full(tmp_path, monkeypatch):
         bonds_in(write_csv(tmp_path, [HEADER + [""] * 400, *TEXT[1:]]))
 
 
-def test_lines_are_counted_across_chunks_and_cells_of_two_lines(tmp_path):
+def test_lines_are_counted_across_chunks_and_cells_of_two_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr(_table, "_MOST_SHARED_TEXTS", 100)
     rows = [[f"B{i}", "4%", "2030-01-15", f"{90 + i / 1024}", i] for i in range(10_000)]
     rows[5][0], rows[9000][3] = "two\nlines", "?"
     holdings = read_bonds(write_csv(tmp_path, [["Title"], [], HEADER, *rows]), SETTLEMENT)

@@ -70,7 +70,7 @@ def _is_dirty(price: Column) -> bool:
 def _describe_prices(columns: BondColumns) -> str:
     price, face = columns.price, columns.face
     kind = "dirty prices, less accrued," if _is_dirty(price) else "clean prices"
-    ticks = " (32nds)" if any(map(numbers.in_thirty_seconds, price.texts)) else ""
+    ticks = " (32nds)" if numbers.has_thirty_seconds(price) else ""
     held = f"face from {face.name}" if face else "100 face of each bond"
     return f"{kind} from {price.name}{ticks}, {held}"
 
@@ -164,11 +164,11 @@ def read_bonds(
     coupon = rates[:, 0]
     screen.skip(maturity <= np.datetime64(day), lambda row: f"matured on {maturity[row]}")
     screen.skip_unreadable(~checks.DECIMAL_RATE.holds(coupon), columns.coupon, "a coupon rate")
-    price = columns.price.map(lambda text: numbers.price(text, marks[columns.price]), float)
+    price = numbers.read(columns.price, numbers.price, marks[columns.price])
     screen.skip_unreadable(~checks.POSITIVE.holds(price), columns.price, "a price")
     face = np.full(len(price), _DEFAULT_FACE)
     if held := columns.face:
-        face = held.map(lambda text: numbers.amount(text, marks[held]), float)
+        face = numbers.read(held, numbers.amount, marks[held])
         screen.skip_unreadable(np.isnan(face), held, "an amount")
     terms = read_conventions(columns.terms, defaults, day, maturity, coupon != 0, dates, screen)
 

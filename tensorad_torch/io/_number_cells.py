@@ -5,8 +5,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,18 +34,19 @@ _HIGHEST_USUAL_RATE = 0.25
 
 
 def amount(text: str, mark: str, *, thousands: bool = True) -> float:
-    """`mark` is the decimal mark. Accountants' brackets make an amount negative."""
-    if text.replace(mark, "", 1).isdecimal():
-        value = float(text.replace(mark, "."))
-    else:
-        text = _CURRENCY.sub(r"\1", text.translate(_PLAIN_SIGNS))
-        if text.startswith("(") and text.endswith(")"):
-            text = "-" + text[1:-1]
-        match = _NUMBERS[mark].fullmatch(text)
-        if match is None or (match[1] and not thousands):
-            return math.nan
-        value = float((text.replace(match[1], "") if match[1] else text).replace(mark, "."))
-    return value if math.isfinite(value) else math.nan
+    """`mark` is the decimal mark."""
+    if not text.isascii():
+        text = text.translate(_PLAIN_SIGNS)
+    match = _NUMBERS[mark].fullmatch(text) or _NUMBERS[mark].fullmatch(_without_money_signs(text))
+    if match is None or (match[1] and not thousands):
+        return math.nan
+    return float((match[0].replace(match[1], "") if match[1] else match[0]).replace(mark, "."))
+
+
+def _without_money_signs(text: str) -> str:
+    """Accountants' brackets make an amount negative."""
+    text = _CURRENCY.sub(r"\1", text)
+    return "-" + text[1:-1] if text.startswith("(") and text.endswith(")") else text
 
 
 def _without_percent(text: str) -> str:
@@ -63,17 +63,30 @@ def number(text: str, mark: str) -> float:
     return value
 
 
-def in_thirty_seconds(text: str) -> re.Match[str] | None:
-    return _THIRTY_SECONDS.fullmatch(text)
+def has_thirty_seconds(column: Column) -> bool:
+    return any(map(_THIRTY_SECONDS.fullmatch, column.texts))
 
 
 def price(text: str, mark: str) -> float:
     """In 32nds, a third digit counts eighths of a 32nd, and a plus is four of them."""
-    if not (match := in_thirty_seconds(text)):
+    if not (match := _THIRTY_SECONDS.fullmatch(text)):
         return number(text, mark)
     whole, ticks, eighths, plus, fraction = match.groups()
     part = unicodedata.numeric(fraction) if fraction else 0.5 if plus else int(eighths or 0) / 8
     return float(whole) + (int(ticks) + part) / 32
+
+
+def read(column: Column, read_cell: Callable[[str, str], float], mark: str) -> NDArray[np.float64]:
+    """Plain numbers, which are most, take a short cut. What overflows is unreadable too."""
+    values = np.array(
+        [
+            float(x.replace(mark, "."))
+            if x.replace(mark, "", 1).isdecimal()
+            else read_cell(x, mark)
+            for x in column.texts
+        ]
+    )
+    return np.where(np.isfinite(values), values, math.nan)[column.codes]
 
 
 class _Votes(NamedTuple):
@@ -158,7 +171,7 @@ def rates(
     option: tuple[str, str],
 ) -> tuple[NDArray[np.float64], str]:
     """Decimals, `[rows, columns]`, and the file's units. A cell's percent sign overrides those."""
-    values = np.stack([x.map(partial(number, mark=marks[x]), float) for x in columns], axis=1)
+    values = np.stack([read(x, number, marks[x]) for x in columns], axis=1)
     signed = np.stack([x.map(lambda t: t != _without_percent(t), bool) for x in columns], axis=1)
     if units is None:
         told, told_signs = np.abs(values[telling_rows]), signed[telling_rows]

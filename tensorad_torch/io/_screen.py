@@ -42,7 +42,7 @@ _OTHER_KINDS = {
 _CASH = _Words(("CASH", "MONEY", "SWEEP"), r"\b(CASH|MONEY MARKET|SWEEP)\b")
 _CALLABLE = _Words(("CALLABLE",), r"(?<!NON.)(?<!NOT )\bCALLABLE\b")
 _YES, _NO = ("y", "yes", "true", "1", "x"), ("n", "no", "false", "none", "nc")
-_TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
+_TOTAL = _Words(("TOTAL",), r"^(GRAND |SUB-?)?TOTALS?:?$")
 
 
 def _shouted(text: str) -> str:
@@ -97,7 +97,7 @@ class Screen:
             if math.isnan(numbers.number(columns.coupon[row], ".")) and table.repeats_header(row):
                 self.skip_row(row, "repeats the header")
         if columns.id:
-            self.skip(columns.id.map(lambda x: bool(_TOTAL.fullmatch(x)), bool), "a total")
+            self.skip(_mentions(columns.id, _TOTAL), "a total")
         if not has_maturity.all():
             self.skip(~has_maturity & self._mention(_CASH), "cash, not a bond")
             is_note = ~(columns.coupon.filled() | columns.maturity.filled())
@@ -119,9 +119,8 @@ class Screen:
     def ids(self, rows: NDArray[np.intp]) -> list[str]:
         """A row without one goes by its line."""
         column, lines = self._columns.id, self._table.lines[rows].tolist()
-        texts = map(column.texts.__getitem__, column.codes[rows].tolist()) if column else None
-        pairs = zip(texts or [""] * len(lines), lines, strict=True)
-        return [text or f"line {line}" for text, line in pairs]
+        texts = np.array(column.texts, object)[column.codes[rows]] if column else [""] * len(rows)
+        return [text or f"line {line}" for text, line in zip(texts, lines, strict=True)]
 
     def skipped(self) -> list[Skipped]:
         rows = np.flatnonzero(~self.kept)

@@ -21,6 +21,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 MOST_CELLS = 50_000_000
 _MOST_TITLE_ROWS = 100
 _CELLS_PER_CHUNK = 20_000
+_MOST_SHARED_TEXTS = 2**16  # a column with more, like ids, is not worth searching for repeats
+_INVISIBLE = "\0\ufeff\u200b"
 _BLANKS = frozenset(
     (
         "",
@@ -72,13 +74,13 @@ def _advice(option: str | None) -> str:
 
 def _bare(cell: str) -> str:
     """Exports write ="00123" to keep a spreadsheet from reading a number."""
-    text = cell.strip().strip("\0\ufeff\u200b")
+    text = cell.strip().strip(_INVISIBLE)
     return text[2:-1].strip() if text.startswith('="') and text.endswith('"') else text
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Each distinct text is stored, and read, once."""
+    """A text that many rows repeat is stored, and read, once."""
 
     name: str
     texts: list[str]
@@ -206,12 +208,30 @@ def _find_header(path: Path, grids: list[Grid], layout: Layout) -> _Header:
     return max(found, key=lambda header: (header.likeness, -header.position, len(header.names)))
 
 
+class _ColumnBuilder:
+    def __init__(self) -> None:
+        self._known: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+        self._later: list[str] = []
+        self._codes = [np.empty(0, np.int32)]
+
+    def extend(self, cells: tuple[str, ...]) -> None:
+        if len(self._known) < _MOST_SHARED_TEXTS:
+            self._codes.append(np.fromiter(map(self._known.__getitem__, cells), np.int32))
+            return
+        start = len(self._known) + len(self._later)
+        self._codes.append(np.arange(start, start + len(cells), dtype=np.int32))
+        self._later += cells
+
+    def build(self, name: str) -> Column:
+        texts = [*self._known, *self._later]
+        everything = "".join(texts)
+        clean = _bare if any(x in everything for x in '"' + _INVISIBLE) else str.strip
+        return Column(name, [*map(clean, texts)], np.concatenate(self._codes))
+
+
 def _collect(rows: Rows, names: list[str]) -> tuple[list[Column], NDArray[np.int64], Mask]:
     width = len(names)
-    coders: list[dict[str, int]] = [
-        collections.defaultdict(itertools.count().__next__) for _ in names
-    ]
-    chunks = [np.empty((width, 0), np.int32)]
+    builders = [_ColumnBuilder() for _ in names]
     lines: list[int] = []
     overflowing = []
     while chunk := list(itertools.islice(rows, _CELLS_PER_CHUNK // width + 1)):
@@ -223,14 +243,12 @@ def _collect(rows: Rows, names: list[str]) -> tuple[list[Column], NDArray[np.int
             lines.append(line)
         if len(lines) * width > MOST_CELLS:
             raise BrokenRowsError(f"the table is larger than the limit of {MOST_CELLS:,} cells")
-        by_column = zip(coders, zip(*(cells for _, cells in chunk), strict=True), strict=True)
-        chunks.append(
-            np.stack([np.fromiter(map(x.__getitem__, texts), np.int32) for x, texts in by_column])
-        )
+        by_column = zip(*(cells for _, cells in chunk), strict=True)
+        for builder, texts in zip(builders, by_column, strict=True):
+            builder.extend(texts)
     overflows = np.zeros(len(lines), bool)
     overflows[overflowing] = True
-    coded = zip(names, coders, np.concatenate(chunks, axis=1), strict=True)
-    columns = [Column(name, [*map(_bare, coder)], codes) for name, coder, codes in coded]
+    columns = [*map(_ColumnBuilder.build, builders, names)]
     return columns, np.array(lines, np.int64), overflows
 
 
