@@ -58,6 +58,12 @@ def test_no_row_is_dropped_in_silence(read):
     ]
 
 
+def test_a_bond_above_the_header_is_no_title(read):
+    holdings = read("Fund,Example", "4%,2030-01-15,98", "coupon,maturity,price", "4%,2030-01-15,99")
+    assert holdings.ids == ["line 4"]
+    assert holdings.skipped == [(2, "line 2", "above the header: '4% 2030-01-15 98'")]
+
+
 def test_a_file_with_no_bonds_gives_an_empty_book(read):
     holdings = read("coupon,maturity,price,frequency")
     assert (len(holdings.book), holdings.ids, holdings.skipped) == (0, [], [])
@@ -182,7 +188,7 @@ def test_the_assumptions_say_how_the_file_was_read(read):
         "ISIN;Coupon;Maturity;Bid;Par (000s);Currency",
         "A;4,5;15.01.2031;99-16;5;USD",
         "B;0,01;15.01.2031;80-16;5;EUR",
-        "C;3;15.01.2031;95-16;5;EUR",
+        "C;3;15.01.2031;955-16;5;EUR",
         day_count="30E/360",
         frequency=1,
     )
@@ -192,8 +198,9 @@ def test_the_assumptions_say_how_the_file_was_read(read):
         "coupons in percent; decimal commas; day-first dates",
         "frequency annual; day count 30E/360; month-end rolls",
         "dated none; first coupon none; redemption 100; ex coupon days 0",
-        "columns not used: Par (000s), Currency",
+        "no figures taken from: Par (000s), Currency",
         "coupons under 0.1% are taken as written: 1, the first on line 4",
+        "prices under 2 or over 500 are taken as per 100 face: 1, the first on line 5",
         "currencies are mixed, and not converted: EUR, USD",
     ]
 

@@ -60,7 +60,7 @@ def treasuries(market_file):
 def table_of(run, *arguments):
     code, out, _ = run(*arguments, "--out", "-")
     assert code == 0
-    return pd.read_csv(io.StringIO(out), index_col="id", float_precision="round_trip")
+    return pd.read_csv(io.StringIO(out), index_col="id")
 
 
 def test_treasury_yields_match_the_file(run, treasuries, device):
@@ -179,7 +179,7 @@ def test_with_out_on_standard_output_the_reading_goes_to_standard_error(run):
 def test_a_long_report_keeps_its_unsolved_bonds_and_out_keeps_all(run, tmp_path, monkeypatch):
     monkeypatch.setattr(export, "_BONDS_PER_CHUNK", 400)
     rows = [f"B{i},4%,2031-01-16,100" for i in range(1005)]
-    bad = "\x1b[31mbad,-90%,2031-01-15,1e-9"
+    bad = "\x1b[31mbad,-90%,2026-01-17,1e-9"
     arguments = sample(bonds=write_lines(tmp_path, "id,coupon,maturity,price", *rows, bad))
     assert table_of(run, *arguments).index[:-1].tolist() == [f"B{i}" for i in range(1005)]
     out = run(*arguments)[1]

@@ -95,6 +95,11 @@ def test_a_workbooks_numbers_have_no_thousands(tmp_path):
     assert bonds_in(path) == [["A", 0.045, datetime.date(2030, 1, 15), 99.5, 1.125]]
 
 
+def test_a_note_beside_a_workbooks_table_spoils_no_row(tmp_path):
+    sheets = {"Bonds": [HEADER, [*BONDS[0], None, "check this"], *BONDS[1:]]}
+    assert bonds_in(write_workbook(tmp_path, sheets)) == BONDS
+
+
 def test_two_sheets_of_bonds_need_one_named(tmp_path):
     path = write_workbook(tmp_path, {"Old": TEXT[:2], "New": TEXT})
     with pytest.raises(ValueError, match=r"'Old' and 'New' each .* sheet= \(--sheet\)"):
@@ -111,6 +116,12 @@ def test_fedinvest_needs_no_header(tmp_path):
         "912000BB2,TIPS,0.00125,04/15/2030,,0.000000,95.0,0.000000",
     )
     assert bonds_in(path) == [["912000AA1", 0.041, datetime.date(2027, 2, 28), 97.5, 100]]
+
+
+def test_fedinvests_columns_are_not_forced_on_a_file_with_a_header(tmp_path):
+    lines = ("CUSIP,Type,Rate,Maturity,Call,A,B,C", "912000AA1,NOTE,0.041,02/28/2027,,0,5000,0")
+    with pytest.raises(ValueError, match="no column is named 'price'"):
+        bonds_in(write_lines(tmp_path, *lines))
 
 
 def test_the_layouts_that_users_bring_agree(market_file):

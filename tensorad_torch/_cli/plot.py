@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from .analysis import Analysis
 from .export import replacing
@@ -25,6 +26,15 @@ def _draw_curve(axes: Axes, analysis: Analysis) -> None:
     axes.legend()
 
 
+def _compress_outliers(axes: Axes, sizes: NDArray[np.float64]) -> None:
+    """A bond that is days from maturity can have a spread that would flatten all the others."""
+    usual = 10 ** np.ceil(np.log10(max(np.quantile(sizes, 0.8), 1))) if len(sizes) else np.inf
+    if (sizes > 3 * usual).any():
+        axes.set_yscale("symlog", linthresh=usual)
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.set_ylabel(f"Basis points, logarithmic beyond {usual:g}")
+
+
 def _draw_spreads(axes: Axes, analysis: Analysis, settlement: datetime.date) -> None:
     years = np.array([(day - settlement).days for day in analysis.holdings.maturity]) / 365
     spreads = 1e4 * analysis.z_spread.cpu().numpy()
@@ -34,6 +44,7 @@ def _draw_spreads(axes: Axes, analysis: Analysis, settlement: datetime.date) -> 
     for bonds, marker, label in kinds:
         axes.plot(years[bonds], spreads[bonds], marker, markersize=size, label=label)
     axes.set(title="Z-spread by maturity", xlabel="Years", ylabel="Basis points")
+    _compress_outliers(axes, np.abs(spreads[np.isfinite(spreads)]))
     if is_callable.any():
         axes.legend(loc="upper right", markerscale=4 / size)
 

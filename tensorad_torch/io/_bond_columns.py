@@ -86,6 +86,7 @@ def _fedinvest_header(cells: list[str]) -> list[str] | None:
         and re.search(r"MARKET.BASED|\b(BILL|NOTE|BOND|TIPS|FRN)$", cells[1].upper())
         and cells[0].startswith("912")
         and any(date(cells[3], order, 2000) for order in ("month-first", "day-first"))
+        and all(not x or numbers.price(x.replace(",", "."), ".") >= 0 for x in cells[5:8])
     )
     return [*_FEDINVEST, *[""] * (len(cells) - len(_FEDINVEST))] if fits else None
 

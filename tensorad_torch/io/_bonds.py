@@ -75,15 +75,11 @@ def _describe_prices(columns: BondColumns) -> str:
     return f"{kind} from {price.name}{ticks}, {held}"
 
 
-def _cautions(table: Table, kept: Mask, is_callable: Mask, tiny_coupons: Mask) -> list[str]:
-    counted = {
-        "callable bonds are valued to maturity": is_callable & kept,
-        "coupons under 0.1% are taken as written": tiny_coupons & kept,
-    }
+def _cautions(table: Table, kept: Mask, flagged: dict[str, Mask]) -> list[str]:
     cautions = [
-        f"{text}: {rows.sum():,}, the first on line {table.lines[rows.argmax()]}"
-        for text, rows in counted.items()
-        if rows.any()
+        f"{text}: {(rows & kept).sum():,}, the first on line {table.lines[rows & kept][0]}"
+        for text, rows in flagged.items()
+        if (rows & kept).any()
     ]
     for column in table.named(("currency", "ccy", "market currency")):
         names = sorted(
@@ -178,7 +174,12 @@ def read_bonds(
     def tensor(values: NDArray[Any], dtype: torch.dtype = dtype) -> Tensor:
         return torch.as_tensor(values[kept], dtype=dtype, device=book.device)
 
-    tiny_coupons = (units == "percent") & (coupon > 0) & (100 * coupon < numbers.SMALL_RATE)
+    is_tiny = (units == "percent") & (coupon > 0) & (coupon < numbers.SMALL_RATE / 100)
+    flagged = {
+        "callable bonds are valued to maturity": is_callable,
+        "coupons under 0.1% are taken as written": is_tiny,
+        "prices under 2 or over 500 are taken as per 100 face": (price < 2) | (price > 500),
+    }
     return Holdings(
         book,
         tensor(price) - book.accrued if _is_dirty(columns.price) else tensor(price),
@@ -195,6 +196,6 @@ def read_bonds(
             + dates.describe(),
             *describe_conventions(columns.terms, defaults),
             *table.unused([columns.id, *columns.figures(), *columns.calls]),
-            *_cautions(table, kept, is_callable, tiny_coupons),
+            *_cautions(table, kept, flagged),
         ],
     )

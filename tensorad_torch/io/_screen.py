@@ -41,12 +41,19 @@ _OTHER_KINDS = {
 }
 _CASH = _Words(("CASH", "MONEY", "SWEEP"), r"\b(CASH|MONEY MARKET|SWEEP)\b")
 _CALLABLE = _Words(("CALLABLE",), r"(?<!NON.)(?<!NOT )\bCALLABLE\b")
+_LONGEST_QUOTE = 60
+_FEWEST_BOND_CELLS = 3  # a coupon, a maturity and a price
 _YES, _NO = ("y", "yes", "true", "1", "x"), ("n", "no", "false", "none", "nc")
 _TOTAL = _Words(("TOTAL",), r"^(GRAND |SUB-?)?TOTALS?:?$")
 
 
 def _shouted(text: str) -> str:
     return text.upper().replace("_", " ")
+
+
+def _quoted(cells: list[str]) -> str:
+    text = " ".join(filter(None, cells))
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
 
 
 def _mentions(column: Column, words: _Words) -> Mask:
@@ -101,14 +108,11 @@ class Screen:
         if not has_maturity.all():
             self.skip(~has_maturity & self._mention(_CASH), "cash, not a bond")
             is_note = ~(columns.coupon.filled() | columns.maturity.filled())
-            self.skip(is_note, lambda row: f"no coupon and no maturity: {self._text(row)!r:.60}")
+            self.skip(is_note, lambda row: f"no coupon and no maturity: {_quoted(table.row(row))}")
         self.skip(table.overflows, "more cells than the header")
         for reason, words in _OTHER_KINDS.items():
             self.skip(self._mention(words), reason)
         self.skip_unreadable(~has_maturity, columns.maturity, "a date")
-
-    def _text(self, row: int) -> str:
-        return " ".join(filter(None, self._table.row(row)))
 
     def callable_rows(self) -> Mask:
         rows = self._mention(_CALLABLE)
@@ -125,4 +129,10 @@ class Screen:
     def skipped(self) -> list[Skipped]:
         rows = np.flatnonzero(~self.kept)
         reasons = map(self._reasons.__getitem__, rows.tolist())
-        return list(map(Skipped, self._table.lines[rows].tolist(), self.ids(rows), reasons))
+        wide_titles = [
+            Skipped(line, f"line {line}", f"above the header: {_quoted(cells)}")
+            for line, cells in self._table.titles
+            if sum(map(bool, cells)) >= _FEWEST_BOND_CELLS
+        ]
+        lines = self._table.lines[rows].tolist()
+        return [*wide_titles, *map(Skipped, lines, self.ids(rows), reasons)]

@@ -104,7 +104,10 @@ def _sheet_rows(sheet: Any) -> Rows:
     sheet.reset_dimensions()  # some writers state them wrongly, which would cut rows off
     try:
         for line, cells in enumerate(sheet.iter_rows(), 1):
-            yield line, [_cell_text(cell) for cell in cells]
+            texts = [_cell_text(cell) for cell in cells]
+            while texts and not texts[-1]:  # formatting can reach to the sheet's last column
+                texts.pop()
+            yield line, texts
     except Exception as error:  # openpyxl passes on whatever its XML and zip readers raise
         raise BrokenRowsError(f"sheet {sheet.title!r} is damaged ({error})") from None
 

@@ -110,6 +110,7 @@ class Table:
     layout: Layout
     separator: str | None
     description: str
+    titles: list[tuple[int, list[str]]]  # the rows above the header, each with its line
     columns: list[Column]
     lines: NDArray[np.int64]
     overflows: Mask  # cells beyond the header mean that a row's columns cannot be trusted
@@ -160,7 +161,7 @@ class Table:
     def unused(self, used: Iterable[Column | None]) -> list[str]:
         taken = set(used)
         names = [column.name for column in self.columns if column.name and column not in taken]
-        return [f"columns not used: {', '.join(names):.400}"] if names else []
+        return [f"no figures taken from: {', '.join(names):.400}"] if names else []
 
 
 class _Header(NamedTuple):
@@ -177,12 +178,15 @@ def _filled(rows: Rows) -> Rows:
 
 
 def _possible_headers(grid: Grid, layout: Layout) -> Iterator[_Header]:
+    may_be_headerless = True
     rows = itertools.islice(_filled(grid.rows()), _MOST_TITLE_ROWS + 1)
     for position, (line, cells) in enumerate(rows):
         texts = [_bare(cell) for cell in cells]
-        implied = layout.implied_header(texts)
+        implied = layout.implied_header(texts) if may_be_headerless else None
         names = implied or texts
-        yield _Header(layout.likeness(names), names, grid, position, line, implied is not None)
+        likeness = layout.likeness(names)
+        may_be_headerless &= likeness == 0
+        yield _Header(likeness, names, grid, position, line, implied is not None)
 
 
 def _find_header(path: Path, grids: list[Grid], layout: Layout) -> _Header:
@@ -255,7 +259,7 @@ def _collect(rows: Rows, names: list[str]) -> tuple[list[Column], NDArray[np.int
 def _describe(header: _Header) -> str:
     where = f"the header on line {header.line}"
     if header.is_implied:
-        where = f"no header, so from line {header.line} as {', '.join(filter(None, header.names))}"
+        where = f"no header, taken as {', '.join(filter(None, header.names))}"
     titles = f"; {header.position} title row(s) passed over" if header.position else ""
     return f"{header.grid.description}, with {where}{titles}"
 
@@ -269,10 +273,14 @@ def read_table(path: PathLike, layout: Layout, sheet: str | None) -> Table:
             if not grids:
                 raise ValueError(f"{source}: no sheet is named {sheet!r}; the file has {present}")
         header = _find_header(source, grids, layout)
-        first_row = header.position + (not header.is_implied)
-        rows = itertools.islice(_filled(header.grid.rows()), first_row, None)
+        rows = _filled(header.grid.rows())
+        titles = list(itertools.islice(rows, header.position))
+        if not header.is_implied:
+            next(rows)
         try:
-            collected = _collect(rows, header.names)
+            columns, lines, overflows = _collect(rows, header.names)
         except BrokenRowsError as error:
             raise ValueError(f"{source}: {error}") from None
-    return Table(source, layout, header.grid.separator, _describe(header), *collected)
+    separator = header.grid.separator
+    overflows &= separator is not None  # a workbook's cells cannot slip into the next column
+    return Table(source, layout, separator, _describe(header), titles, columns, lines, overflows)
