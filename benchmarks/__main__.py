@@ -9,7 +9,7 @@ import torch
 
 from tensorad_torch._cli.devices import describe, pick_device
 
-from . import asian, small_calls, z_spread, zero_coupon
+from . import asian, bootstrap, key_rates, scenarios, schedules, small_calls, z_spread, zero_coupon
 from .measure import Result, Workload, copy_bandwidth, run_workload
 
 SUITES: dict[str, Callable[[torch.device], Iterable[Workload]]] = {
@@ -19,6 +19,12 @@ SUITES: dict[str, Callable[[torch.device], Iterable[Workload]]] = {
     "zero-coupon": lambda device: [zero_coupon.portfolio(device)],
     "z-spread": lambda device: [z_spread.workload(device, dated=False)],
     "z-spread-dated": lambda device: [z_spread.workload(device, dated=True)],
+    "key-rates": lambda device: [key_rates.workload(device)],
+    "scenarios": lambda device: [scenarios.workload(device, dated=False, gradients=False)],
+    "scenarios-gradients": lambda device: [scenarios.workload(device, dated=False, gradients=True)],
+    "scenarios-dated": lambda device: [scenarios.workload(device, dated=True, gradients=True)],
+    "bootstrap": lambda device: [bootstrap.workload(device)],
+    "schedules": lambda device: [schedules.workload()] if device.type == "cpu" else [],
 }
 
 

@@ -13,12 +13,15 @@ from .measure import Entrant
 
 
 def torch_entrant(name: str, function: Callable[..., Any], leaves: Sequence[Tensor]) -> Entrant:
-    """`function` gives the scalar to differentiate, or a tuple that ends with it."""
+    """`function` gives the scalar to differentiate, or a tuple that ends with it.
+
+    Without leaves, only the function is run.
+    """
 
     def run() -> tuple[Tensor, ...]:
         outputs = function(*leaves)
         outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-        return *outputs, *torch.autograd.grad(outputs[-1], leaves)
+        return outputs + torch.autograd.grad(outputs[-1], leaves) if leaves else outputs
 
     return Entrant(name, run)
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 import tensorad_torch as tad
 
-from . import asian, z_spread, zero_coupon
+from . import asian, books, z_spread, zero_coupon
 from .entrants import torch_entrant
 from .measure import OURS, Workload
 
@@ -37,14 +37,14 @@ def workloads(device: torch.device) -> Iterator[Workload]:
         "zero_coupon_portfolio", zero_coupon.fused_total, zero_coupon.plain_total, bonds
     )
 
-    data = z_spread.uneven_bonds(SIZE, device)
+    data = books.uneven_bonds(SIZE, device)
     book, times, flows, knots = data.book, data.times, data.flows, data.knots
     rates = data.rates.clone().requires_grad_()
     spreads = torch.full_like(data.prices, 0.01).requires_grad_()
     prices = data.prices.clone().requires_grad_()
 
     def plain_price(spread: Tensor, zero: Tensor) -> Tensor:
-        rate = z_spread.gathered_rates(times, knots, zero) + spread[:, None]
+        rate = books.gathered_rates(times, knots, zero) + spread[:, None]
         return (flows * torch.exp(-rate * times)).sum(1)
 
     yield _workload(
@@ -57,7 +57,7 @@ def workloads(device: torch.device) -> Iterator[Workload]:
         "z_spread",
         lambda price, zero: tad.bonds.z_spread(book, tad.Curve(knots, zero), price),
         lambda price, zero: z_spread.solve(
-            flows * torch.exp(-z_spread.gathered_rates(times, knots, zero) * times), times, price
+            flows * torch.exp(-books.gathered_rates(times, knots, zero) * times), times, price
         ),
         (prices, rates),
     )

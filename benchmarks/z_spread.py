@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,73 +12,21 @@ from torch import Tensor
 
 import tensorad_torch as tad
 
+from .books import (
+    KNOTS,
+    QUANTLIB_BONDS,
+    SETTLEMENT,
+    ZERO_RATES,
+    Bonds,
+    dated_bonds,
+    quantlib_bonds,
+    summed_rates,
+    uneven_bonds,
+)
 from .entrants import jax_entrant, load_jax, to_jax, torch_entrant, torch_peers
 from .measure import OURS, Entrant, Workload
 
-KNOTS = np.array([0.08, 0.25, 0.5, 1, 2, 3, 5, 7, 10, 20, 30.0])
-ZERO_RATES = np.linspace(0.035, 0.048, len(KNOTS))
-MOST_FLOWS = 60
 NEWTON_STEPS = 4  # and one more that carries the gradient
-SETTLEMENT = np.datetime64("2026-03-24")
-QUANTLIB_BONDS = 500
-
-
-class Bonds(NamedTuple):
-    book: tad.bonds.Book
-    times: Tensor  # [bonds, MOST_FLOWS], for the peers
-    flows: Tensor  # the same, padded with zeros
-    prices: Tensor  # dirty
-    knots: Tensor
-    rates: Tensor
-    terms: tuple[np.ndarray, np.ndarray] | None = None  # maturities and coupons
-
-
-def _priced(book: tad.bonds.Book, times: np.ndarray, flows: np.ndarray) -> Bonds:
-    spreads = np.random.default_rng(1).uniform(0, 0.05, (len(book), 1))
-    prices = (flows * np.exp(-(np.interp(times, KNOTS, ZERO_RATES) + spreads) * times)).sum(1)
-    arrays = (times, flows, prices, KNOTS, ZERO_RATES)
-    return Bonds(book, *(torch.tensor(x, device=book.device) for x in arrays))
-
-
-def uneven_bonds(size: int, device: torch.device) -> Bonds:
-    """1 to 60 flows each, in random order of length, and no two on the same date."""
-    rng = np.random.default_rng(0)
-    first, counts = rng.uniform(0.01, 0.5, (size, 1)), rng.integers(1, MOST_FLOWS + 1, (size, 1))
-    j = np.arange(MOST_FLOWS)
-    times = first + 0.5 * j + rng.integers(0, 4, (size, MOST_FLOWS)) / 365
-    flows = (j < counts) * rng.uniform(0.25, 4, (size, 1)) + 100.0 * (j == counts - 1)
-    flat = (torch.tensor(x[j < counts], device=device) for x in (times, flows))
-    return _priced(
-        tad.bonds.Book.from_cashflows(*flat, np.append(0, counts.cumsum())), times, flows
-    )
-
-
-def dated_bonds(size: int, device: torch.device) -> Bonds:
-    """Semiannual bonds that mature on the 15th of a month, up to 30 years out."""
-    rng = np.random.default_rng(0)
-    months = SETTLEMENT.astype("datetime64[M]") + rng.integers(1, 6 * MOST_FLOWS, size)
-    coupons = rng.uniform(0.005, 0.08, size)
-    dates = (months[:, None] - 6 * np.arange(MOST_FLOWS)).astype("datetime64[D]") + 14
-    times = np.maximum((dates - SETTLEMENT).astype(float), 0) / 365
-    flows = (times > 0) * 50 * coupons[:, None] + 100.0 * (np.arange(MOST_FLOWS) == 0)
-    book = tad.bonds.Book.from_terms(SETTLEMENT, dates[:, 0], coupons, device=device)
-    return _priced(book, times, flows)._replace(terms=(dates[:, 0], coupons))
-
-
-def gathered_rates(times: Tensor, knots: Tensor, rates: Tensor) -> Tensor:
-    """The fewest operations, which suits small calls."""
-    k = (torch.bucketize(times, knots) - 1).clamp(0, len(knots) - 2)
-    weight = ((times - knots[k]) / knots.diff()[k]).clamp(0, 1)
-    return torch.lerp(rates[k], rates[k + 1], weight)
-
-
-def summed_rates(times: Any, rates: Any) -> Any:
-    """A sum of ramps: its backward is a reduction and not a scatter, which suits large books."""
-    ramps = (((times - start) / width).clip(0, 1) for start, width in _SEGMENTS)
-    return rates[0] + sum((rates[k + 1] - rates[k]) * ramp for k, ramp in enumerate(ramps))
-
-
-_SEGMENTS = list(zip(KNOTS.tolist(), np.diff(KNOTS).tolist(), strict=False))
 
 
 def solve(
@@ -123,12 +71,8 @@ def _quantlib_peer(bonds: Bonds, maturities: np.ndarray, coupons: np.ndarray) ->
     curve = ql.ZeroCurve([today + int(day) for day in days], rates, ql.Actual365Fixed())
     curve.enableExtrapolation()
     clean = (bonds.prices - bonds.book.accrued)[:QUANTLIB_BONDS].tolist()
-    quoted = []
-    for maturity, coupon, price in zip(maturities, coupons, clean, strict=False):
-        end = ql.DateParser.parseISO(str(maturity))
-        schedule = ql.MakeSchedule(today - 400, end, ql.Period(ql.Semiannual), backwards=True)
-        bond = ql.FixedRateBond(0, 100, schedule, [coupon], ql.ActualActual(ql.ActualActual.ISMA))
-        quoted.append((bond, ql.BondPrice(price, ql.BondPrice.Clean)))
+    built = quantlib_bonds(ql, maturities, coupons)
+    quoted = [(x, ql.BondPrice(p, ql.BondPrice.Clean)) for x, p in zip(built, clean, strict=True)]
 
     def run() -> tuple[np.ndarray]:
         rule = (ql.Actual365Fixed(), ql.Continuous, ql.NoFrequency, today)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -45,14 +44,6 @@ def test_narrower_cpu_kernels(simd):
 
 def test_an_unknown_simd_level_is_named():
     assert "but is 'neon'" in python("-c", "import tensorad_torch", simd="neon").stderr
-
-
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda x: x.name)
-def test_examples_run(example, capsys):
-    runpy.run_path(str(example), run_name="__main__")
-    out = capsys.readouterr().out
-    assert re.search(r"\d", out)
-    assert "nan" not in out
 
 
 PAGES = [

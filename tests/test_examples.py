@@ -1,0 +1,71 @@
+"""Each example runs, and reaches what it sets out to."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from .books import assert_close
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def variables_after(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        variables = runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        out = capsys.readouterr().out
+        assert re.search(r"\d", out)
+        assert "nan" not in out
+        return variables
+
+    return variables_after
+
+
+def check_fit(error, fitted, truth, **_):
+    assert error < 1.1  # the noise is 1 bp
+    assert_close(*(curve.zero_rate([1, 2, 5, 10, 20]) for curve in (fitted, truth)), 1e-4)
+
+
+def check_var(value_at_risk, shortfall, losses, shares, **_):
+    assert (losses > value_at_risk).double().mean() < 0.025
+    assert (losses >= value_at_risk).double().mean() >= 0.025
+    assert shortfall > value_at_risk > 0
+    assert shares.sum() == pytest.approx(shortfall.item(), rel=1e-9)
+
+
+def check_rebalance(start, end, target, **_):
+    assert (end.weights > 0).all()
+    torch.testing.assert_close(end.value, start.value)
+    assert abs(start.duration - target.sum()) > 1
+    assert_close(end.duration, target.sum(), 0.005)
+    assert_close(1e4 * end.key_rate_dv01 / end.value, target, 0.005)
+
+
+def check_spread_model(error, unseen_spreads, **_):
+    assert error < 0.05 * 1e4 * unseen_spreads.std()
+
+
+CHECKS = {
+    "nelson_siegel_svensson.py": check_fit,
+    "historical_var.py": check_var,
+    "rebalance.py": check_rebalance,
+    "spread_model.py": check_spread_model,
+}
+
+
+@pytest.mark.parametrize("name", sorted(x.name for x in EXAMPLES.glob("*.py")))
+def test_example(name, run):
+    variables = run(name)
+    if name in CHECKS:
+        CHECKS[name](**variables)
+
+
+def test_var_from_a_published_history(run, market_file):
+    variables = run("historical_var.py", str(market_file("par_yields_2025_as_downloaded.csv")))
+    assert len(variables["tenors"]) == 13  # one tenor began during the year
+    check_var(**variables)
