@@ -16,7 +16,7 @@ from .measure import OURS, Entrant, Workload
 
 
 def _by_ramps(times: Any, flows: Any, spreads: Any, rates: Any, xp: Any = torch) -> Any:
-    """A knot's weight is the ramp up to it less the ramp after it. These sums fuse into one pass."""
+    """A knot's weight is the ramp up to it less the ramp after it. The sums fuse into one pass."""
     losses = 1e-4 * times * flows * xp.exp(-(summed_rates(times, rates) + spreads[:, None]) * times)
     sums = [losses.sum(1), *((losses * ramp).sum(1) for ramp in ramps(times))]
     return xp.stack([*(before - after for before, after in pairwise(sums)), sums[-1]], 1)
@@ -52,6 +52,6 @@ def workload(device: torch.device) -> Workload:
             yield jax_entrant("JAX", jax, lambda *x: (_by_ramps(*x, xp=jax.numpy),), *copies)
 
     description = f"2^{power} bonds of 1-60 uneven flows, {len(KNOTS)} knots, float64"
-    # A time and an amount for each flow; for each bond a spread, four measures and the key rates.
-    moved = 16 * int(bonds.flows.count_nonzero()) + (5 + len(KNOTS)) * bonds.spreads.nbytes
+    # Each flow's time; each bond's coupon, last amount, spread, four measures and key rates.
+    moved = 8 * int(bonds.flows.count_nonzero()) + (7 + len(KNOTS)) * bonds.spreads.nbytes
     return Workload("key-rates", description, entrants(), 1e-10, moved)

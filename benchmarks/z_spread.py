@@ -101,6 +101,6 @@ def workload(device: torch.device, dated: bool) -> Workload:
 
     kind = "bonds from terms" if dated else "bonds of 1-60 uneven flows"
     description = f"2^{power} {kind}, {len(KNOTS)} knots, float64, gradients to prices and curve"
-    # Forward and backward each read a time and an amount for every flow.
-    moved = 2 * 16 * int(bonds.flows.count_nonzero()) + 3 * bonds.prices.nbytes
+    # Forward and backward each read every flow's time, and each bond's coupon and last amount.
+    moved = 2 * 8 * int(bonds.flows.count_nonzero()) + 7 * bonds.prices.nbytes
     return Workload("z-spread" + ", dated" * dated, description, entrants(), 1e-8, moved)

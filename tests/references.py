@@ -83,7 +83,7 @@ class Flows:
     @classmethod
     def sliced(cls, times, amounts, slices, order):
         lanes = torch.cat([order, order.new_full((-len(order) % 32,), len(order))]).view(-1, 32)
-        owner = lanes.repeat_interleave(slices.diff(), dim=0).flatten()
+        owner = lanes.repeat_interleave(slices[::2].diff(), dim=0).flatten()
         return cls(times, amounts, owner, len(order))
 
     def spread_out(self, per_bond):
@@ -150,7 +150,9 @@ def risk(flows, spread, knots, zero_rates, interpolation, compounding):
     shares = curve_zero_rate(knots[..., None, :], bumps, flows.times[..., None, :], interpolation)
     key_rates = flows.total(-1e-4 * first[..., None, :] * shares).mT
     value, loss = flows.total(pv), -flows.total(first)
-    return value, 1e-4 * loss, loss / value, flows.total(second) / value, key_rates
+    measures = torch.stack([value, 1e-4 * loss, loss / value, flows.total(second) / value], -1)
+    table = torch.cat([measures, key_rates], -1)
+    return torch.nn.functional.pad(table, (0, -table.shape[-1] % 4))
 
 
 def yield_risk(flows, ytm, stub, frequency):

@@ -45,7 +45,7 @@ def test_terms_are_differentiable(device):
     assert_close(clean(*terms), clean([0.0, 0.04], 100.0 + f64(0.0, device)), 1e-12)
 
 
-@pytest.mark.parametrize("missing", [None, "", np.nan, pd.NaT, pd.NA, np.datetime64("NaT")])
+@pytest.mark.parametrize("missing", [None, "", np.nan, pd.NaT, pd.NA, np.datetime64("NaT", "D")])
 def test_dated_may_be_missing_for_some_bonds(missing):
     for dated in ([missing, "2026-03-01"], pd.to_datetime(pd.Series([missing, "2026-03-01"]))):
         book = Book.from_terms("2026-03-24", "2030-01-15", 0.0362, dated=dated)
@@ -67,6 +67,19 @@ def test_ragged_flows_in_any_order(bonds, device):
     expected = plain_price(times, amounts, offsets, 0.01)
     assert_close(price(book, curve_on(device), 0.01), expected)
     assert_close(tad.bonds.z_spread(book, curve_on(device), expected), [0.01] * bonds, 1e-13)
+
+
+@pytest.mark.sanitizer
+def test_one_coupon_differs_anywhere_among_level_ones(device, dtype):
+    """Kernels skip level coupons. In slice k, one bond's flow k is the only exception."""
+    amounts = (1 + torch.rand(21, 32, 1, dtype=torch.float64)).repeat(1, 1, 21)
+    amounts[range(21), range(21), range(21)] += 5
+    times = (0.5 * torch.arange(1, 22, dtype=torch.float64)).repeat(21 * 32)
+    flows = times, amounts.flatten(), 21 * torch.arange(21 * 32 + 1)
+    book, expected = Book.from_cashflows(*flows).to(device, dtype), plain_price(*flows)
+    assert (book._flows.layout.bounds.diff()[::2] > 2).sum() == 19  # or nothing is skipped
+    for index in (slice(None), slice(7, None, 3)):
+        assert_close(price(book[index], curve_on(device).to(dtype)), expected[index], 1e-4)
 
 
 def test_bonds_without_flows_and_books_without_bonds(device):

@@ -49,7 +49,7 @@ def test_book():
     bonds = HUGE // 64
     times, amounts = torch.ones(HUGE, device="cuda"), torch.ones(HUGE, device="cuda")
     amounts[-1] = 65.0
-    slices, order = 64 * torch.arange(bonds // 32 + 1).cuda(), torch.arange(bonds, device="cuda")
+    slices, order = 32 * torch.arange(bonds // 16 + 1).cuda(), torch.arange(bonds, device="cuda")
     book = (times, amounts.requires_grad_(), slices, order)
     knots, rates = torch.ones(1, device="cuda"), torch.zeros(1, device="cuda", requires_grad=True)
     prices = torch.ops.tensorad._bond_price(*book, None, knots, rates, None, 0, 0)
@@ -75,13 +75,13 @@ def test_book():
 
 
 def test_key_rate_matrix():
-    """2^26 + 128 bonds with one flow, on the last of 32 knots."""
+    """2^26 + 128 bonds with one flow, on the last of 28 knots: 32 columns."""
     bonds = HUGE // 32
     times, amounts = torch.full((bonds,), 32.0, device="cuda"), torch.ones(bonds, device="cuda")
     amounts[-1] = 2.0
-    book = (times, amounts, torch.arange(bonds // 32 + 1).cuda(), torch.arange(bonds).cuda())
-    knots = torch.arange(1.0, 33.0, device="cuda")
-    matrix = torch.ops.tensorad._bond_risk(*book, None, knots, 0 * knots, 0, 0)[-1]
+    book = (times, amounts, torch.arange(bonds // 16 + 1).cuda() // 2, torch.arange(bonds).cuda())
+    knots = torch.arange(5.0, 33.0, device="cuda")
+    matrix = torch.ops.tensorad._bond_risk(*book, None, knots, 0 * knots, 0, 0)
     assert_close(matrix[-2:, -2:], [[0, 32e-4], [0, 64e-4]], 1e-9)
 
 

@@ -4,6 +4,7 @@ Where docs/bonds.md names a difference, the oracle is told the other rule, and t
 that each difference is real.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -87,8 +88,8 @@ def quantlib_bond(terms, today, level_coupons=True):
         rest = (ql.Unadjusted, terms.redemption, ql.Date(), ql.NullCalendar(), *ex_coupon)
         return ql.FixedRateBond(0, 100, schedule, rates, day_count, *rest)
 
-    periods = list(zip(schedule, list(schedule)[1:], strict=False))
-    whole = set(zip(regular, regular[1:], strict=False))
+    periods = list(pairwise(schedule))
+    whole = set(pairwise(regular))
     rates = [
         terms.coupon / terms.frequency / day_count.yearFraction(*period)
         if level_coupons and terms.day_count.startswith("30") and period in whole

@@ -8,7 +8,7 @@
 namespace tensorad {
 
 inline constexpr int kMaxOperands = 8;
-inline constexpr int kMaxAxes = 5;
+inline constexpr int kMaxAxes = 6;
 inline constexpr int kMaxOptions = 4;
 inline constexpr int kMaxOrder = 2;
 

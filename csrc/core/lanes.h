@@ -125,13 +125,14 @@ class Sum {
   std::conditional_t<kWidens, Wide<S>, Lanes<S>> total_{};
 };
 
-// team_rank(i) is the place of lane i in its team. team_sum and team_all give every member the
-// same result, and team_sync makes the writes of rank 0 visible to all.
+// team_rank(i) is the place of lane i in its team. team_sum, team_all and team_any give every
+// member the same result, and team_sync makes the writes of rank 0 visible to all.
 #ifdef __CUDACC__
 inline constexpr unsigned kWholeWarp = 0xffffffffU;
 
 TENSORAD_INLINE int team_rank(int /*lane*/) { return static_cast<int>(threadIdx.x) % kWarpSize; }
 TENSORAD_INLINE bool team_all(bool condition) { return __all_sync(kWholeWarp, condition) != 0; }
+TENSORAD_INLINE bool team_any(bool condition) { return __any_sync(kWholeWarp, condition) != 0; }
 TENSORAD_INLINE void team_sync() { __syncwarp(); }
 
 template <class S>
@@ -150,6 +151,11 @@ TENSORAD_INLINE S team_sum(S x) {
 inline int team_rank(int lane) { return lane; }
 inline bool team_all(bool condition) { return condition; }
 inline void team_sync() {}
+
+template <class Condition>
+bool team_any(Condition mask) {
+  return any(mask);
+}
 
 template <class S>
 S team_sum(const Lanes<S>& x) {

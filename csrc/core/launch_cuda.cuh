@@ -43,6 +43,10 @@ template <class... Arguments>
 void launch(const Context& context, void (*kernel)(Arguments...), int64_t blocks,
             size_t shared_bytes, Arguments... arguments) {
   if (blocks == 0) return;
+  // A block must ask for more than 48 KiB, and no kernel declares more than 24 KiB of its own.
+  if (shared_bytes > 24 << 10) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 48 << 10));
+  }
   kernel<<<static_cast<unsigned>(smaller(blocks, kMaxBlocks)), kThreads, shared_bytes,
            static_cast<cudaStream_t>(context.stream)>>>(arguments...);
   check(cudaGetLastError());

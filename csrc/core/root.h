@@ -42,7 +42,7 @@ class Settling {
 };
 
 // Solves evaluate(x).value = target from `x`, in the lanes that are `active`. Other lanes, and
-// those that fail, get NaN.
+// those that fail, get NaN. A whole team takes each step together.
 //
 // It takes Newton steps on the logarithm of the value. For flows of one sign that is convex, so the
 // steps converge from anywhere. For mixed signs, a step that leaves a known bracket bisects it, and
@@ -58,7 +58,7 @@ TENSORAD_INLINE Root<V> find_root(Evaluate evaluate, V target, V x, Condition ac
   V below = nan;
   V last_good = nan;
   Settling<V, Condition> settling;
-  for (int step = 0; step < kMaxSteps && any(active); ++step) {
+  for (int step = 0; step < kMaxSteps && team_any(active); ++step) {
     const Valuation<V> at = evaluate(x);
     const V residual = at.value - target;
     const Condition finite = is_finite(residual) && is_finite(at.slope);

@@ -22,10 +22,9 @@ class RowSums {
     for (int i = 0; i < kWidth<S>; ++i) {
       own_[i] = result + (larger<int64_t>(rows[i], 0) * bins);
 #ifdef __CUDACC__
-      extern __shared__ double columns[];
-      if (is_staged(bins)) own_[i] = reinterpret_cast<T*>(columns) + (threadIdx.x * pitch(bins));
+      if (is_staged(bins)) own_[i] = staged_rows() + (threadIdx.x * pitch(bins));
 #endif
-      fill(i, 0);
+      fill(i, bins, 0);
     }
   }
 
@@ -33,32 +32,41 @@ class RowSums {
     if (rows_[i] >= 0) own_[i][bin] += static_cast<T>(term);
   }
 
-  TENSORAD_INLINE void fill(int i, T value) const {
-    for (int bin = 0; rows_[i] >= 0 && bin < bins_; ++bin) own_[i][bin] = value;
+  TENSORAD_INLINE void fill(int i, int count, T value) const {
+    for (int bin = 0; rows_[i] >= 0 && bin < count; ++bin) own_[i][bin] = value;
   }
 
   TENSORAD_INLINE void finish() const {
 #ifdef __CUDACC__
     if (!is_staged(bins_)) return;
     team_sync();  // each thread now reads the others' rows
-    const T* tile = own_[0] - (team_rank(0) * pitch(bins_));
-    const int owner_step = kWarpSize / bins_;
-    const int bin_step = kWarpSize % bins_;
-    int owner = team_rank(0) / bins_;
-    int bin = team_rank(0) % bins_;
-    for (int pass = 0; pass < bins_; ++pass) {
-      const int64_t row = __shfl_sync(kWholeWarp, rows_[0], owner);
-      if (row >= 0) result_[(row * bins_) + bin] = tile[(owner * pitch(bins_)) + bin];
-      bin += bin_step;
-      owner += owner_step + (bin >= bins_ ? 1 : 0);
-      bin -= bin >= bins_ ? bins_ : 0;
+    // A group of threads, whose size is a power of two, writes each row.
+    const int log_group = 32 - __clz(bins_ - 1);
+    const int bin = team_rank(0) & ((1 << log_group) - 1);
+    const int step = kWarpSize >> log_group;
+    int owner = team_rank(0) >> log_group;
+    const T* source = staged_rows() + ((threadIdx.x - team_rank(0) + owner) * pitch(bins_)) + bin;
+    const int64_t own_start = rows_[0] * bins_;
+#pragma unroll 4
+    for (int pass = 0; pass < 1 << log_group; ++pass) {
+      const int64_t start = __shfl_sync(kWholeWarp, own_start, owner);
+      if (start >= 0 && bin < bins_) result_[start + bin] = *source;
+      owner += step;
+      source += step * pitch(bins_);
     }
     team_sync();  // before the rows are cleared again
 #endif
   }
 
  private:
-  static constexpr int kMaxStaged = 32;
+  static constexpr int kMaxStaged = kWarpSize;
+
+#ifdef __CUDACC__
+  TENSORAD_INLINE static T* staged_rows() {
+    extern __shared__ double columns[];
+    return reinterpret_cast<T*>(columns);
+  }
+#endif
 
   TENSORAD_HOST_INLINE static bool is_staged(int bins) {
     return kTeamThreads > 1 && bins <= kMaxStaged;

@@ -33,17 +33,18 @@ using std::log1p;
 using std::sqrt;
 
 #ifdef __CUDACC__
-// From constant memory a coefficient takes one instruction to load. As a literal, which is how the
-// CUDA library has it, each takes two.
-static __constant__ auto exp_terms = series::kExpTerms<double>;
-
 TENSORAD_INLINE float exp(float x) { return expf(x); }
 
+// An instruction holds a float64 constant only if it has at most 21 significant bits; any other
+// takes one or two more to load. Times 13!, the series' coefficients from r^3 on are such integers.
 TENSORAD_INLINE double exp(double x) {
+  constexpr auto kTerms = series::falling_products<11>(13);
+  constexpr double kInverseFactorial = 1 / (6 * kTerms[0]);
   const double rounded = (x * kLog2E) + series::kRounder<double>;
   const double n = rounded - series::kRounder<double>;
-  const double reduced =
-      series::horner((x - (n * series::kLn2High)) - (n * series::kLn2Low), exp_terms);
+  const double r = (x - (n * series::kLn2High)) - (n * series::kLn2Low);
+  const double tail = (series::horner(r, kTerms) * (r * kInverseFactorial)) + 0.5;
+  const double reduced = (((tail * r) + 1) * r) + 1;
   if (!(abs(x) < 700)) return ::exp(x);  // 2^n would leave the exponent's range
   return __hiloint2double(__double2hiint(reduced) + (__double2loint(rounded) << 20),
                           __double2loint(reduced));

@@ -34,6 +34,15 @@ constexpr std::array<T, kTerms> inverse_factorials(int first, int step, int sign
   return terms;
 }
 
+// Ends with 1, n, n (n - 1) and so on, read backwards.
+template <int kTerms>
+constexpr std::array<double, kTerms> falling_products(int n) {
+  std::array<double, kTerms> terms{};
+  double product = 1;
+  for (int k = kTerms - 1; k >= 0; --k, product *= n--) terms[k] = product;
+  return terms;
+}
+
 // Enough for exp(r) with |r| <= ln(2) / 2.
 template <class T>
 inline constexpr auto kExpTerms = inverse_factorials<T, (kSingle<T> ? 8 : 14)>(0, 1, 1);

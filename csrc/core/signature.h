@@ -20,6 +20,7 @@ enum Trait : uint8_t {
   kDense = 1 << 2,       // kernels need its core axes in memory, and not expanded
   kSaved = 1 << 3,       // an output that the derivative kernels read
   kAuxiliary = 1 << 4,   // a real output that is not differentiated
+  kPackets = 1 << 5,     // kernels need each batch entry to start on a 16-byte boundary
 };
 
 struct Operand {
@@ -40,6 +41,10 @@ struct Axis {
   const char* owner;
   const char* unit;
   int64_t fixed_extent = -1;
+  // Or the extent of the axis `follows`, plus `extra`, rounded up to a multiple.
+  int follows = -1;
+  int64_t extra = 0;
+  int64_t multiple = 1;
 };
 
 struct Option {

@@ -70,12 +70,22 @@ class Shapes {
 
   void add_core(const Slot& slot, int axis, const Size& size) {
     if (slot.operand.is(kBroadcasts) && size == 1) return;
-    if (!bound_[axis]) extents_[axis] = size;
-    bound_[axis] = true;
+    if (!bound_[axis]) bind(axis, size);
     if (size != extents_[axis]) {
       const Axis& named = op_.function->axes[axis];
       fail(Fault::kValue, op_.label, ": ", slot.name, " has ", size, " rows but ", named.owner,
            " has ", extents_[axis], " ", named.unit);
+    }
+  }
+
+  void bind(int axis, const Size& size) {
+    extents_[axis] = size;
+    bound_[axis] = true;
+    for (size_t other = 0; other < op_.function->axes.size(); ++other) {
+      const Axis& rule = op_.function->axes[other];
+      if (rule.follows != axis) continue;
+      extents_[other] = (size + (rule.extra + rule.multiple - 1)) / rule.multiple * rule.multiple;
+      bound_[other] = true;
     }
   }
 

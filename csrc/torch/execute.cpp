@@ -122,7 +122,7 @@ class Binder {
 
     const std::vector<int64_t> full = shapes_.of(operand);
     std::optional<View> view = view_of(tensor, full, operand);
-    if (!view) view = view_of(keep(tensor.contiguous()), full, operand);
+    if (!view) view = view_of(keep(tensor.clone(at::MemoryFormat::Contiguous)), full, operand);
     if (!view) view = view_of(keep(tensor.expand(full).contiguous()), full, operand);
     return view.value_or(View{});  // only an empty batch leaves it unset, and that is not launched
   }
@@ -136,6 +136,9 @@ class Binder {
     const bool may_repeat =
         !operand.is(kDense) || c10::multiply_integers(full.slice(outer_rank_)) == 1;
     if (*stride != 1 && (*stride != 0 || !may_repeat)) return std::nullopt;
+    const auto addresses =
+        reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) | (*batch_stride * tensor.itemsize());
+    if (operand.is(kPackets) && addresses % 16 != 0) return std::nullopt;
     return View{const_cast<void*>(tensor.const_data_ptr()), *batch_stride, *stride, 0, 0, true};
   }
 

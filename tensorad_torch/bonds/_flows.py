@@ -60,12 +60,13 @@ class StoredFlows:
     def select(self, bonds: Tensor) -> Self:
         layout, packing = plan(self.layout.starts[bonds], self.layout.counts[bonds], SLICE_WIDTH)
         clock_times, *per_bond = self.yield_clock
+        amounts = packing.amounts(self.slot_amounts)
         return type(self)(
-            layout,
+            layout.with_level_coupons(amounts),
             self.frequency[bonds],
             self.accrued[bonds],
             packing.times(self.curve_times, len(bonds)),
-            packing.amounts(self.slot_amounts),
+            amounts,
             YieldClock(packing.times(clock_times, len(bonds)), *(x[bonds] for x in per_bond)),
         )
 
@@ -107,10 +108,9 @@ class LiveFlows:
         return YieldClock(times, stub, frequency, stub.where(is_last, 0), frequency)
 
     def stored(self) -> StoredFlows:
-        clock = self.clock()
-        return StoredFlows(
-            self.layout, self.frequency, self.accrued, clock.times, self.amounts(), clock
-        )
+        clock, amounts = self.clock(), self.amounts()
+        layout = self.layout.with_level_coupons(amounts)
+        return StoredFlows(layout, self.frequency, self.accrued, clock.times, amounts, clock)
 
     def to(self, dtype: torch.dtype, device: torch.device) -> Self:
         return replace(

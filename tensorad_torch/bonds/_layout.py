@@ -16,13 +16,29 @@ _SORT_WINDOW = 8192
 
 
 class Layout(NamedTuple):
-    slices: Tensor  # [slices + 1]: the row at which each slice starts
+    bounds: Tensor  # [2 * slices + 1]: each slice's first row, and the end of its level coupons
     order: Tensor  # [bonds]: the bond in each lane
     starts: Tensor  # [bonds]: the slot of each bond's first flow
     counts: Tensor  # [bonds]
 
+    @property
+    def slices(self) -> Tensor:
+        """`[slices + 1]`: the row at which each slice starts."""
+        return self.bounds[::2]
+
     def to(self, device: torch.device) -> Self:
         return type(self)(*(tensor.to(device) for tensor in self))
+
+    def with_level_coupons(self, amounts: Tensor) -> Self:
+        """Marks how far each slice's amounts repeat its second row, so that kernels skip them."""
+        if torch._C._functorch.is_functorch_wrapped_tensor(amounts):  # it may hide a batch
+            return self
+        rows = amounts.detach().view(-1, SLICE_WIDTH)
+        changes = (rows[1:] != rows[:-1]).any(1).nonzero()[:, 0] + 1
+        first = torch.searchsorted(changes, self.slices[:-1] + 2)
+        bounds = self.bounds.clone()
+        bounds[1::2] = pad(changes, (0, 1), value=len(rows))[first].minimum(self.slices[1:])
+        return self._replace(bounds=bounds)
 
     def scaled(self, slots: Tensor, per_bond: Tensor) -> Tensor:
         """Each slot times its bond's factor."""
@@ -57,7 +73,9 @@ def arrange(counts: Tensor) -> Layout:
     order = torch.argsort((lanes // _SORT_WINDOW << 40) - counts, stable=True)
     slices = pad(_by_lane(counts[order], 0).amax(1).cumsum(0), (1, 0))
     lane_starts = slices[lanes // SLICE_WIDTH] * SLICE_WIDTH + lanes % SLICE_WIDTH
-    return Layout(slices, order, lanes.scatter(0, order, lane_starts), counts)
+    return Layout(
+        slices.repeat_interleave(2)[:-1], order, lanes.scatter(0, order, lane_starts), counts
+    )
 
 
 def plan(starts: Tensor, counts: Tensor, stride: int = 1) -> tuple[Layout, Packing]:

@@ -29,7 +29,7 @@ def _book_operands(
     return (
         _cast(times, dtype),
         _cast(flows.amounts(), dtype),
-        flows.layout.slices,
+        flows.layout.bounds,
         flows.layout.order,
         to_tensor(label, name, quote, dtype, book.device),
     )

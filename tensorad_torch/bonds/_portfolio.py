@@ -12,6 +12,7 @@ from .._library import ops
 from .._promotion import Numeric, to_tensor
 from ._book import Book
 from ._operands import on_curve
+from ._risk import risk_of
 
 _BASIS_POINTS = 1e4
 
@@ -92,7 +93,7 @@ def portfolio_risk(
     """The totals of `risk` over `holdings`, given in face. All are differentiable in them."""
     label = "bonds.portfolio_risk"
     tensors, options = on_curve(label, book, curve, "spread", spread, compounding, holdings)
-    price, dv01, _, convexity, key_rates = ops._bond_risk.default(*tensors, *options)
+    price, dv01, _, convexity, key_rates = risk_of(tensors, options)
     face = to_tensor(label, "holdings", holdings, price.dtype, book.device)
     if face.dim() > 0 and face.shape[-1] != 1 and face.shape[-1] != len(book):
         raise ValueError(

@@ -13,7 +13,10 @@ from ._operands import at_yield, on_curve
 
 
 class Risk(NamedTuple):
-    """Sensitivities to the curve's zero rates, per 100 face. A DV01 is the price lost."""
+    """Sensitivities to the curve's zero rates, per 100 face. A DV01 is the price lost.
+
+    The fields are views of one table: clone one to keep it without the rest.
+    """
 
     dirty_price: Tensor
     dv01: Tensor
@@ -31,12 +34,21 @@ class YieldRisk(NamedTuple):
     dv01: Tensor  # per 100 face
 
 
+def risk_of(tensors: tuple[Tensor, ...], options: tuple[int, int]) -> Risk:
+    """The op's table has a row for each bond: four measures, the key rates, and padding."""
+    table: Tensor = ops._bond_risk.default(*tensors, *options)
+    knots = tensors[-1].shape[-1]
+    return Risk(
+        table[..., 0], table[..., 1], table[..., 2], table[..., 3], table[..., 4 : 4 + knots]
+    )
+
+
 def risk(
     book: Book, curve: Curve, spread: Numeric = 0.0, *, compounding: str | int = "continuous"
 ) -> Risk:
     """Each bond's sensitivities to the curve's continuous zero rates, with the spread held."""
     tensors, options = on_curve("bonds.risk", book, curve, "spread", spread, compounding)
-    return Risk(*ops._bond_risk.default(*tensors, *options))
+    return risk_of(tensors, options)
 
 
 def par_key_rate_dv01(
@@ -49,7 +61,7 @@ def par_key_rate_dv01(
     label = "bonds.par_key_rate_dv01"
     tensors, options = on_curve(label, book, curve, "spread", spread, compounding)
     jacobian = curve._par_jacobian(label).double()  # neither TF32 nor autocast narrows float64
-    by_zero_rate: Tensor = ops._bond_risk.default(*tensors, *options)[-1]
+    by_zero_rate = risk_of(tensors, options).key_rate_dv01
     if not jacobian.requires_grad:
         return (by_zero_rate.double() @ jacobian).to(by_zero_rate.dtype)
     # A bad row or curve would send NaN back through the product even if it is masked out of a loss.

@@ -66,7 +66,7 @@ def describe_fault(terms: np.void, standing: np.void) -> str:
 def write_flows(terms: NDArray[np.void], standings: NDArray[np.void]) -> tuple[Layout, SlicedFlows]:
     with torch._C._DisableFuncTorch():  # under torch.func, even a new tensor hides its memory
         layout = arrange(torch.from_numpy(standings["flows"].astype(np.int64)))
-        slices, order = layout.slices.numpy(), layout.order.numpy()
+        slices, order = layout.slices.contiguous().numpy(), layout.order.numpy()
     flows = SlicedFlows(*(np.empty(slices[-1] * SLICE_WIDTH) for _ in SlicedFlows._fields))
     _call(c_functions.tensorad_write_flows, terms, slices, order, *flows)
     return layout, flows

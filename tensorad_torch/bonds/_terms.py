@@ -183,4 +183,5 @@ def flows_from_terms(
         per_year.where(~field(standings, "one_payment_left"), 0),
     )
     accrued = interest * field(standings, "accrued_fraction")
+    layout = layout.with_level_coupons(amounts)
     return StoredFlows(layout, per_year, accrued, curve_times, amounts, clock)

@@ -73,7 +73,7 @@ def _book(case):
     return {
         "times": packing.times(times, case.size),
         "amounts": packing.amounts(amounts),
-        "slices": layout.slices,
+        "slices": layout.bounds,
         "order": layout.order,
     }
 

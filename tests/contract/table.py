@@ -31,6 +31,7 @@ class Row:
     largest: int = 2**31  # the largest size that the reference can check in good time
     smallest: int = 0
     floor: float = 8  # the error allowed beyond PyTorch's own, in units of float32's epsilon
+    split: Callable = tuple  # parts results that hold several quantities, to judge each by its size
     function: "Row | None" = None  # for a derivative op, the row of what it differentiates
 
     @property
@@ -56,12 +57,12 @@ class Row:
     def call(self, **arguments):
         results = as_tuple(self.op(*self.raw_arguments(arguments)))
         if not self.name.endswith("_backward"):
-            return results[: self.outputs]
+            return self.split(results[: self.outputs])
         inputs = (arguments[result.name.removeprefix("d_")] for result in self.op._schema.returns)
         return tuple(grad.sum_to_size(x.shape) for grad, x in zip(results, inputs, strict=True))
 
     def expected(self, **arguments):
-        return as_tuple(self.reference(**arguments))
+        return self.split(as_tuple(self.reference(**arguments)))
 
     def __str__(self):
         return self.name
@@ -83,6 +84,8 @@ def _split(arguments, prefix):
 
 
 def _derivative_rows(row):
+    split, row = row.split, replace(row, split=tuple)
+
     def with_directions(case):
         arguments = row.sample(case)
         reals = {name: x for name, x in arguments.items() if is_real(x)}
@@ -105,7 +108,9 @@ def _derivative_rows(row):
     derived = replace(row, order=row.order - 1, function=row)
     stem = "_" + row.name.removeprefix("_")
     return [
-        replace(derived, name=f"{stem}_tangent", sample=with_directions, reference=jvp),
+        replace(
+            derived, name=f"{stem}_tangent", sample=with_directions, reference=jvp, split=split
+        ),
         replace(derived, name=f"{stem}_backward", sample=with_cotangents, reference=vjp),
     ]
 
@@ -114,6 +119,11 @@ def _gbm_reference(seed, paths, steps, **contract):
     with torch._C._DisableFuncTorch():  # NumPy makes the draws, outside any transform
         draws = references.normal_draws(int(seed), paths, steps)
     return references.gbm_price(draws=draws, **contract)
+
+
+def _columns(results):
+    (table,) = results
+    return *table[..., :4].unbind(-1), table[..., 4:]
 
 
 FUNCTIONS = [
@@ -139,7 +149,7 @@ FUNCTIONS = [
     Row(
         "_bond_yield_from_price", samples.yield_prices, on_sliced_book(references.yield_from_price)
     ),
-    Row("_bond_risk", samples.risk, on_sliced_book(references.risk), outputs=5),
+    Row("_bond_risk", samples.risk, on_sliced_book(references.risk), outputs=5, split=_columns),
     Row("_bond_yield_risk", samples.yield_risk, on_sliced_book(references.yield_risk), outputs=4),
     Row("_bond_portfolio_value", samples.portfolio, on_sliced_book(references.portfolio_value)),
     # On the GPU, float32 draws come from instructions that are good to 2^-21.

@@ -65,7 +65,8 @@ def test_curve_without_knots(row, device):
 
 
 BAD_INDICES = {
-    "falling": ("slices", 1, 10**6),
+    "falling": ("slices", 2, 10**6),
+    "level": ("slices", 1, 10**6),
     "negative": ("slices", 0, -5),
     "overrun": ("slices", -1, 2**62),
     "order-high": ("order", 0, 2**40),

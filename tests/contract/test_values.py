@@ -23,13 +23,18 @@ EPSILON = torch.finfo(torch.float32).eps
 FLOAT64_TOLERANCE = 2e-11
 
 # Small, and between them they reach every kernel, second-stage reduction and pass over bins.
-SANITIZED = [Case(7, (2,), 0), Case(33, (), 3, knots=33), Case(1025, (), 1, flows=4)]
+SANITIZED = [
+    Case(7, (2,), 0),
+    Case(33, (), 3, knots=33),
+    Case(1025, (), 1, flows=4),
+    Case(40, knots=28, flows=23),
+]
 # Either side of a packet, a warp, a block, a block of packets and a sorting window.
 WIDTHS = [1, 3, 4, 5, 7, 31, 32, 33, 111, 127, 128, 129, 511, 512, 513, 3584, 8191, 8193]
 CASES = [
     *(Case(size, variant=i % 4) for i, size in enumerate(WIDTHS)),
     *(Case(9, (2, 3), variant) for variant in range(4)),
-    *(Case(7, (), i % 4, knots=knots) for i, knots in enumerate([1, 1, 2, 16, 17, 32, 111])),
+    *(Case(7, (), i % 4, knots=knots) for i, knots in enumerate([1, 1, 2, 15, 16, 29, 32, 111])),
     Case(2, variant=1, knots=3584, flows=1),
     Case(2, flows=3584),
     Case(2, (70_000,), knots=2, flows=1),

@@ -16,6 +16,7 @@ struct Bonds {
   Source<S> amounts;
   int64_t begin;  // the first lane's first flow
   int rows;
+  int level_rows;
   int64_t index[kWidth<S>];  // in the caller's order; -1 in a lane without a bond
   bool valid;                // false if the slice's offsets fall or overrun, or an index is bad
 
@@ -43,10 +44,11 @@ struct Bonds {
     return rows > 0 ? times.load_dense(begin + (int64_t{rows - 1} * book::kSliceWidth)) : N();
   }
 
-  // Calls visit(position, time, amount) for each row.
+  // Calls visit(position, time, amount) for each row. A whole team must take part.
   template <class Visit>
   TENSORAD_INLINE void for_each_flow(Visit visit) const {
-    stream_rows<book::kSliceWidth>(times, amounts, begin, rows, visit);
+    static_assert(book::kSliceWidth == kWarpSize);
+    stream_rows(times, amounts, {begin, rows, level_rows}, visit);
   }
 
   // Calls visit(position, time) for each row. The GPU loads several rows before it uses the first.
@@ -93,14 +95,17 @@ struct Book {
   [[nodiscard]] TENSORAD_INLINE Bonds<S> bonds(int64_t row, int64_t first) const {
     const int64_t slice = first / book::kSliceWidth;
     const int64_t column = first % book::kSliceWidth;
-    const int64_t first_row = slices.row(row)[slice];
-    const int64_t end_row = slices.row(row)[slice + 1];
-    const bool valid = first_row >= 0 && first_row <= end_row && end_row <= rows &&
-                       end_row - first_row <= book::kMaxRows;
+    const int64_t* bounds = slices.row(row).data + (2 * slice);
+    const int64_t first_row = bounds[0];
+    const int64_t level_end = bounds[1];
+    const int64_t end_row = bounds[2];
+    const bool valid = first_row >= 0 && first_row <= level_end && level_end <= end_row &&
+                       end_row <= rows && end_row - first_row <= book::kMaxRows;
     Bonds<S> bonds{times.row(row),
                    amounts.row(row),
                    ((valid ? first_row : 0) * book::kSliceWidth) + column,
                    valid ? static_cast<int>(end_row - first_row) : 0,
+                   valid ? static_cast<int>(level_end - first_row) : 0,
                    {},
                    valid};
     for (int i = 0; i < kWidth<S>; ++i) {

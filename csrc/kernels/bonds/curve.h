@@ -122,6 +122,25 @@ class Curves {
     return segments_ + (row * batch_stride_);
   }
 
+  // The same for a whole team, until its next call. On the GPU a short curve is copied to shared
+  // memory: even a load that hits L1 queues there behind the flows that are on their way.
+  [[nodiscard]] TENSORAD_INLINE const Segment<S>* row_for_team(int64_t r) const {
+#ifdef __CUDACC__
+    constexpr int kMaxShared = 16;
+    if constexpr (kDepth<S> == 0) {
+      __shared__ alignas(Segment<S>) char copies[driver::kWarps][kMaxShared * sizeof(Segment<S>)];
+      if (knots_ < kMaxShared) {
+        auto* copy = reinterpret_cast<Segment<S>*>(copies[threadIdx.x / kWarpSize]);
+        team_sync();
+        if (team_rank(0) <= knots_) copy[team_rank(0)] = row(r)[team_rank(0)];
+        team_sync();
+        return copy;
+      }
+    }
+#endif
+    return row(r);
+  }
+
   // Of a batch entry's curves, which share their knots, another than the first.
   [[nodiscard]] TENSORAD_INLINE Curves scenario(int64_t index) const {
     Curves moved = *this;
@@ -184,10 +203,8 @@ class CurveCursor {
  public:
   using N = Lanes<S>;
 
-  TENSORAD_INLINE CurveCursor(const Curves<S>& curves, int64_t row, Interpolation interpolation)
-      : knots_(curves.knots()), interpolation_(interpolation) {
-    for (auto& entry : entry_) entry = curves.row(row);
-  }
+  TENSORAD_INLINE CurveCursor(const Segment<S>* table, int knots, Interpolation interpolation)
+      : table_(table), knots_(knots), interpolation_(interpolation) {}
 
   // Calls leave(lane) before a lane moves to another segment.
   template <class Leave>
@@ -218,25 +235,20 @@ class CurveCursor {
 
  private:
   TENSORAD_INLINE void move(int i, Element<S> time) {
-    if (index_[i] < knots_) {
-      ++index_[i];
-      ++entry_[i];
-    }
-    Segment<S> segment = *entry_[i];
+    index_[i] = smaller(index_[i] + 1, knots_);
+    Segment<S> segment = table_[index_[i]];
     if (!segment.holds(time)) {
-      const Segment<S>* table = entry_[i] - index_[i];
-      index_[i] = find_segment([&](int j) { return table[j].until; }, knots_, time);
-      entry_[i] = table + index_[i];
-      segment = *entry_[i];
+      index_[i] = find_segment([&](int j) { return table_[j].until; }, knots_, time);
+      segment = table_[index_[i]];
     }
     set_lane(current_, i, segment);
   }
 
+  const Segment<S>* table_;
   int knots_;
   Interpolation interpolation_;
   int index_[kWidth<S>] = {};
-  const Segment<S>* entry_[kWidth<S>] = {};  // at index_ in the table
-  Segment<N> current_;                       // it starts empty
+  Segment<N> current_;  // it starts empty
 };
 
 }  // namespace tensorad::TENSORAD_TARGET

@@ -60,7 +60,8 @@ class DiscountingOnCurve {
   };
 
   TENSORAD_INLINE DiscountingOnCurve(const Operands& operands, int64_t row, const Bonds<S>& bonds)
-      : cursor_(operands.curves, row, kCommonCase ? kLinearZero : operands.curves.interpolation()),
+      : cursor_(operands.curves.row_for_team(row), operands.curves.knots(),
+                kCommonCase ? kLinearZero : operands.curves.interpolation()),
         period_(kCommonCase ? 0 : operands.period),
         valid_(bonds.valid) {}
 

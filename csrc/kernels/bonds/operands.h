@@ -24,8 +24,10 @@ enum Choice : uint8_t { kInterpolation, kFrequency };
 }  // namespace curve
 
 // A book is stored in slices of kSliceWidth bonds of similar length. Row r of `times` and `amounts`
-// holds one flow of each bond of a slice, and slice s owns the rows slices[s] to slices[s + 1].
+// holds one flow of each bond of a slice, and slice s owns the rows slices[2s] to slices[2s + 2].
 // Lane l of slice s is bond order[s * kSliceWidth + l]. A shorter bond is padded with zero amounts.
+// From a slice's third row up to slices[2s + 1], each row of amounts equals the one before. So
+// level coupons need not be read, which nearly halves the memory traffic.
 namespace book {
 inline constexpr int kSliceWidth = 32;
 inline constexpr int64_t kMaxRows = int64_t{1} << 30;  // of a slice
@@ -35,10 +37,13 @@ enum CurveInput : uint8_t { kKnots = 5, kZeroRates, kHoldings };
 enum YieldInput : uint8_t { kStub = 5, kFrequency };
 inline constexpr int64_t kByFlowInputs = 1 << kTimes | 1 << kAmounts | 1 << kKnots;
 // Only a portfolio has scenarios as an axis of its own; elsewhere that extent is 1.
-enum Extent : uint8_t { kFlowAxis, kSliceAxis, kBondAxis, kKnotAxis, kScenarioAxis };
+enum Extent : uint8_t { kFlowAxis, kSliceAxis, kBondAxis, kKnotAxis, kScenarioAxis, kColumnAxis };
 enum Choice : uint8_t { kInterpolation, kCompounding };
 enum SolverOutput : uint8_t { kRoot, kInverseSlope, kStatus };
-enum RiskOutput : uint8_t { kDirtyPrice, kDv01, kDuration, kConvexity, kKeyRateDv01 };
+// Risk is one table with a row for each bond, padded with zeros to whole memory sectors. On the GPU
+// a row then takes one write: bonds finish in scattered order, and such writes set the pace.
+enum RiskColumn : uint8_t { kDirtyPrice, kDv01, kDuration, kConvexity, kFirstKeyRate };
+inline constexpr int kColumnMultiple = 4;
 }  // namespace book
 
 namespace yield_risk {

@@ -38,6 +38,16 @@ TENSORAD_INLINE Sensitivities<Lanes<S>> sensitivities(QuotedBonds<S, Discounting
           curvature.total() * terms.scale};
 }
 
+template <class S>
+struct Cotangents {
+  Source<Element<S>> source;
+  int64_t columns;
+
+  [[nodiscard]] TENSORAD_INLINE Element<S> at(int64_t bond, int column) const {
+    return bond >= 0 ? source[(bond * columns) + column] : 0;
+  }
+};
+
 // All cotangents as one weight on pv: g_price + e (h + g_curvature (e - (1 - q) / m)), where
 // e = t q, and h joins the cotangents of the slope and of the segment's two key rates.
 template <class S, template <class> class Discounting>
@@ -48,18 +58,17 @@ struct RiskWeight {
 
   const QuotedBonds<S, Discounting>& own;
   Sensitivities<N> g;
-  Source<T> g_key_rates;
+  Cotangents<S> table;
   int knots;
 
   [[nodiscard]] TENSORAD_INLINE T g_key_rate(int i, int knot) const {
-    const int64_t bond = own.bonds.index[i];
-    return bond >= 0 ? g_key_rates[(bond * knots) + knot] * T(kBasisPoint) : 0;
+    return table.at(own.bonds.index[i], book::kFirstKeyRate + knot) * T(kBasisPoint);
   }
 
   [[nodiscard]] TENSORAD_INLINE Conditions<S> live() const {
     const Values<S> keyed = from_lanes<T>([&](int i) {
       bool found = false;
-      for (int k = 0; g_key_rates.data != nullptr && k < knots; ++k) {
+      for (int k = 0; k < knots; ++k) {
         found = found || g_key_rate(i, k) != 0;
       }
       return found;
@@ -87,45 +96,48 @@ struct Risk {
   struct Value {
     using N = Lanes<S>;
     using T = Element<S>;
-    static constexpr int kMinBlocks = Discounting<S>::kByFlow ? 0 : 8;
+    static constexpr int kMinBlocks = Discounting<S>::kByFlow ? 0 : 6;
 
     QuotedBook<S, Discounting> operands;
-    Sink<T> dirty_price, dv01, duration, convexity, key_rate_dv01;
-    int knots;
+    Sink<T> table;
+    int knots, columns;
 
     static void launch(const Call& call) {
-      const Value kernel{QuotedBook<S, Discounting>(call),
-                         scattered_result<T>(call, book::kDirtyPrice),
-                         result_sink<S>(call, book::kDv01),
-                         result_sink<S>(call, book::kDuration),
-                         result_sink<S>(call, book::kConvexity),
-                         result_sink<S>(call, book::kKeyRateDv01),
-                         static_cast<int>(call.extent[book::kKnotAxis])};
+      const Value kernel{QuotedBook<S, Discounting>(call), result_sink<S>(call, 0),
+                         static_cast<int>(call.extent[book::kKnotAxis]),
+                         static_cast<int>(call.extent[book::kColumnAxis])};
       for_each<kWidth<S>>(call.context, kernel.operands.book.work(call), kernel,
-                          RowSums<S>::shared_bytes(kernel.knots));
+                          RowSums<S>::shared_bytes(kernel.columns));
     }
 
     TENSORAD_INLINE void operator()(int64_t row, int64_t first, int /*count*/) const {
       QuotedBonds<S, Discounting> own(operands, row, first);
-      const RowSums<S> key_rates(key_rate_dv01.row(row).data, own.bonds.index, knots);
+      const RowSums<S> rows(table.row(row).data, own.bonds.index, columns);
       SegmentSums<S> by_knot;
       const auto leave = [&](int i) {
-        by_knot.flush(i, own.discounting.cursor(),
-                      [&](int knot, double sum) { key_rates.add(i, knot, sum * kBasisPoint); });
+        by_knot.flush(i, own.discounting.cursor(), [&](int knot, double sum) {
+          rows.add(i, book::kFirstKeyRate + knot, sum * kBasisPoint);
+        });
       };
       const Sensitivities<N> sums = sensitivities(own, leave, [&](const N& loss, const N& blend) {
         by_knot.add(loss * (T(1) - blend), loss * blend);
       });
+      const N per_price = one_or_nan<S>(primal(sums.price) != Values<S>()) / sums.price;
+      const N measures[] = {sums.price, sums.slope * T(kBasisPoint), sums.slope * per_price,
+                            sums.curvature * per_price};
+      // A bad index leaves some row unwritten, so its whole slice says that something is wrong.
+      const bool sound = team_all(own.bonds.valid);
       for (int i = 0; i < kWidth<S>; ++i) {
         leave(i);
-        if (std::isnan(lane(primal(sums.price), i))) key_rates.fill(i, kNaN<T>);
+        TENSORAD_UNROLL
+        for (int column = 0; column < book::kFirstKeyRate; ++column) {
+          rows.add(i, column, highest(lane(measures[column], i)));
+        }
+        if (!sound || std::isnan(lane(primal(sums.price), i))) {
+          rows.fill(i, book::kFirstKeyRate + knots, kNaN<T>);
+        }
       }
-      key_rates.finish();
-      const N per_price = one_or_nan<S>(primal(sums.price) != Values<S>()) / sums.price;
-      own.bonds.scatter(dirty_price, row, sums.price);
-      own.bonds.scatter(dv01, row, sums.slope * T(kBasisPoint));
-      own.bonds.scatter(duration, row, sums.slope * per_price);
-      own.bonds.scatter(convexity, row, sums.curvature * per_price);
+      rows.finish();
     }
   };
 
@@ -133,34 +145,34 @@ struct Risk {
   struct Backward : BookBackward<S, Discounting> {
     using Base = BookBackward<S, Discounting>;
     using N = Lanes<S>;
-    Source<S> g_price, g_dv01, g_duration, g_convexity;
-    Source<Element<S>> g_key_rates;
+    Cotangents<S> cotangents;
 
     static void launch(const Call& call) {
-      const auto cotangent = [&](int output) { return fixed_source<S>(call.cotangents[output]); };
-      Base::run(call, Backward{Base(call), cotangent(book::kDirtyPrice), cotangent(book::kDv01),
-                               cotangent(book::kDuration), cotangent(book::kConvexity),
-                               Source<Element<S>>::of(call.cotangents[book::kKeyRateDv01])});
+      const auto source = Source<Element<S>>::of(call.cotangents[0]);
+      Base::run(call, Backward{Base(call), {source, call.extent[book::kColumnAxis]}});
     }
 
     template <class Bins>
     TENSORAD_INLINE void operator()(int64_t row, int64_t first, int /*count*/,
                                     const Bins& bins) const {
       QuotedBonds<S, Discounting> own(this->operands, row, first);
-      const auto read = [&](const Source<S>& source) { return own.bonds.gather(source.row(row)); };
-      Sensitivities<N> g{read(g_price), read(g_dv01) * Element<S>(kBasisPoint), N()};
-      const N by_duration = read(g_duration);
-      const N by_convexity = read(g_convexity);
+      const Cotangents<S> table{cotangents.source.row(row), cotangents.columns};
+      const auto read = [&](int column) {
+        return N(
+            from_lanes<Element<S>>([&](int i) { return table.at(own.bonds.index[i], column); }));
+      };
+      Sensitivities<N> g{read(book::kDirtyPrice), read(book::kDv01) * Element<S>(kBasisPoint), N()};
+      const N by_duration = read(book::kDuration);
+      const N by_convexity = read(book::kConvexity);
       const Conditions<S> divides = nonzero(by_duration) || nonzero(by_convexity);
-      if (any(divides)) {  // the two ratios need their terms, and so a pass of their own
+      if (team_any(divides)) {  // the two ratios need their terms, and so a pass of their own
         const auto sums = sensitivities(own, [](int /*lane*/) {}, [](const N&, const N&) {});
         const N weighted = (by_duration * sums.slope) + (by_convexity * sums.curvature);
         g.price -= keep(divides, weighted / sums.price / sums.price);
         g.slope += keep(divides, by_duration / sums.price);
         g.curvature = keep(divides, by_convexity / sums.price);
       }
-      const RiskWeight<S, Discounting> weight{own, g, g_key_rates.row(row),
-                                              this->gradients.curve.count};
+      const RiskWeight<S, Discounting> weight{own, g, table, this->gradients.curve.count};
       const N d_spread = this->gradients.sweep(row, own, own.quote, weight, weight.live(), bins);
       own.bonds.scatter(this->gradients.d_quotes, row, d_spread);
     }

@@ -13,6 +13,7 @@ namespace {
 constexpr int64_t kMaxKnots = int64_t{1} << 20;
 constexpr Option kInterpolationOption{"interpolation", kLinearZero, kLogDiscount};
 constexpr Axis kKnotsOfCurve{"the curve", "knots"};
+constexpr Axis kScenariosOfCurve{"the curve", "scenarios"};
 
 void check_knots(const char* label, int64_t knots) {
   if (knots < 1 || knots > kMaxKnots) {
@@ -38,21 +39,21 @@ void check_book(const char* label, const Call& call, bool on_host) {
   using book::kSliceWidth;
   const int64_t flows = call.extent[book::kFlowAxis];
   const int64_t bonds = call.extent[book::kBondAxis];
-  const int64_t slice_count = (bonds + kSliceWidth - 1) / kSliceWidth;
+  const int64_t last = 2 * ((bonds + kSliceWidth - 1) / kSliceWidth);
   if (flows % kSliceWidth != 0) {
     fail(Fault::kValue, label, ": times must fill rows of ", kSliceWidth, ", but has ", flows,
          " elements");
   }
-  if (call.extent[book::kSliceAxis] != slice_count + 1) {
-    fail(Fault::kValue, label, ": slices must have ", slice_count + 1, " offsets for ", bonds,
+  if (call.extent[book::kSliceAxis] != last + 1) {
+    fail(Fault::kValue, label, ": slices must have ", last + 1, " offsets for ", bonds,
          " bonds, but has ", call.extent[book::kSliceAxis]);
   }
   if (!on_host) return;
 
   for_each_index_row(call, book::kSlices, [&](const int64_t* slices) {
-    for (int64_t i = 0; i <= slice_count; ++i) {
+    for (int64_t i = 0; i <= last; ++i) {
       const bool rises = i == 0 ? slices[0] == 0 : slices[i] >= slices[i - 1];
-      if (!rises || (i == slice_count && slices[i] != flows / kSliceWidth)) {
+      if (!rises || (i == last && slices[i] != flows / kSliceWidth)) {
         fail(Fault::kValue, label, ": slices must rise from 0 to ", flows / kSliceWidth,
              ", but slices[", i, "] is ", slices[i]);
       }
@@ -96,8 +97,8 @@ enum class Discounting : uint8_t { kOnCurve, kAtYield };
 Signature book_function(Signature function, Discounting discounting, Operand quote,
                         std::vector<Operand> outputs) {
   function.axes = {{"the book", "flows"}, {"the book", "slice offsets"}, {"the book", "bonds"}};
-  function.inputs = {{"times", {book::kFlowAxis}, kDense},
-                     {"amounts", {book::kFlowAxis}, kDense},
+  function.inputs = {{"times", {book::kFlowAxis}, kDense | kPackets},
+                     {"amounts", {book::kFlowAxis}, kDense | kPackets},
                      {"slices", {book::kSliceAxis}, kDense, Kind::kInt64},
                      per_bond("order", kDense, Kind::kInt64),
                      std::move(quote)};
@@ -123,11 +124,24 @@ Signature on_dirty_prices(Signature function) {
   return function;
 }
 
+Signature risk_function(const Operand& spread) {
+  Signature function = on_dirty_prices(
+      book_function({"_bond_risk", "bonds.risk", &bond_risk_kernels}, Discounting::kOnCurve, spread,
+                    {{"table", {book::kBondAxis, book::kColumnAxis}}}));
+  function.axes.push_back(kScenariosOfCurve);
+  function.axes.push_back({.owner = "the table",
+                           .unit = "columns",
+                           .follows = book::kKnotAxis,
+                           .extra = book::kFirstKeyRate,
+                           .multiple = book::kColumnMultiple});
+  return function;
+}
+
 Signature portfolio_function(const Operand& spread) {
   Signature function = book_function(
       {"_bond_portfolio_value", "bonds.portfolio_value", &bond_portfolio_value_kernels},
       Discounting::kOnCurve, spread, {{"value", {book::kScenarioAxis}}});
-  function.axes.push_back({"the curve", "scenarios"});
+  function.axes.push_back(kScenariosOfCurve);
   function.inputs[book::kZeroRates].axes = {book::kScenarioAxis, book::kKnotAxis};
   function.inputs[book::kHoldings] = per_bond("holdings", kBroadcasts);
   return function;
@@ -182,13 +196,7 @@ std::vector<Signature> bond_signatures() {
       book_function(
           {"_bond_yield_from_price", "bonds.yield_from_price", &bond_yield_from_price_kernels},
           Discounting::kAtYield, price, solver_outputs("ytm")),
-      on_dirty_prices(book_function({"_bond_risk", "bonds.risk", &bond_risk_kernels},
-                                    Discounting::kOnCurve, spread,
-                                    {per_bond("dirty_price"),
-                                     per_bond("dv01"),
-                                     per_bond("duration"),
-                                     per_bond("convexity"),
-                                     {"key_rate_dv01", {book::kBondAxis, book::kKnotAxis}}})),
+      risk_function(spread),
       on_dirty_prices(book_function(
           {"_bond_yield_risk", "bonds.yield_risk", &bond_yield_risk_kernels}, Discounting::kAtYield,
           ytm,

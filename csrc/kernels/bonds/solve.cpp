@@ -113,7 +113,7 @@ struct Solver {
   template <class S>
   struct Backward : BookBackward<S, Discounting> {
     using Base = BookBackward<S, Discounting>;
-    static constexpr int kMinBlocks = Discounting<S>::kByFlow ? 0 : 8;
+    static constexpr int kMinBlocks = Discounting<S>::kByFlow ? 0 : 7;
     SavedRoots<S> saved;
     Source<S> cotangent;
 

@@ -26,7 +26,7 @@ struct ZeroRate {
   }
 
   TENSORAD_INLINE void operator()(int64_t row, int64_t first, int count) const {
-    CurveCursor<S> cursor(curves, row, curves.interpolation());
+    CurveCursor<S> cursor(curves.row(row), curves.knots(), curves.interpolation());
     rate.row(row).store(first, count, cursor.at(times.row(row).load(first, count)).rate);
   }
 };
@@ -55,7 +55,7 @@ struct ZeroRateBackward {
     const Lanes<S> t = times.row(row).load(first, count);
     const Lanes<S> g = cotangent.row(row).load(first, count);
     const Conditions<S> live = first_lanes<S>(count) && nonzero(g);
-    CurveCursor<S> cursor(curves, row, curves.interpolation());
+    CurveCursor<S> cursor(curves.row(row), curves.knots(), curves.interpolation());
     CurveAdjoint<S, Bins> adjoint(cursor, gradients, bins, live, static_cast<bool>(d_times));
     const Lanes<S> by_time = adjoint.add(t, cursor.at(t), g, Lanes<S>());
     adjoint.finish();
