@@ -58,7 +58,10 @@ _TERMS = {
     "redemption": ("redemption", "redemption value", "redemption price"),
     "ex_coupon_days": ("ex coupon days", "ex dividend days", "ex div days"),
 }  # fmt: skip
-_CALLS = ("call date", "next call date", "first call date", "next call", "call price", "callable")
+_CALLS = (
+    "call date", "call dt", "next call date", "nxt call dt", "first call date", "next call",
+    "call price", "next call price", "call type", "callable",
+)  # fmt: skip
 _FEDINVEST = ("CUSIP", "type", "rate", "maturity", "call date", "buy", "sell", "end of day")
 _LARGEST_BASIS_CODE = 4
 

@@ -39,7 +39,7 @@ _ONE_DAY = np.timedelta64(1, "D")
 
 
 def _frequencies(column: Column) -> NDArray[np.float64]:
-    counts = column.map(_plain_number, float)
+    counts = column.map(numbers.plain_number, float)
     # A column of 3, 6 and 12 is more likely to count months than payments.
     if np.isin(counts, (3, 6)).any() and not np.isin(counts, (2, 4)).any():
         counts[:] = math.nan
@@ -61,18 +61,13 @@ def _day_counts(column: Column) -> NDArray[np.float64]:
     return column.map(index, float)
 
 
-def _plain_number(text: str) -> float:
-    """For terms that have no thousands, so that either mark is a decimal mark."""
-    return numbers.number(text.replace(",", "."), ".")
-
-
 def _redemptions(column: Column) -> NDArray[np.float64]:
-    values = column.map(_plain_number, float)
+    values = column.map(numbers.plain_number, float)
     return np.where((values > 10) & (values < 500), values, math.nan)  # not per 1 or per 1,000
 
 
 def _day_numbers(column: Column) -> NDArray[np.float64]:
-    values = column.map(_plain_number, float)
+    values = column.map(numbers.plain_number, float)
     return np.where(np.isin(values, np.arange(366)), values, math.nan)
 
 

@@ -63,6 +63,11 @@ def number(text: str, mark: str) -> float:
     return value
 
 
+def plain_number(text: str) -> float:
+    """For terms that have no thousands, so that either mark is a decimal mark."""
+    return number(text.replace(",", "."), ".")
+
+
 def has_thirty_seconds(column: Column) -> bool:
     return any(map(_THIRTY_SECONDS.fullmatch, column.texts))
 

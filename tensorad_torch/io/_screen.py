@@ -32,7 +32,7 @@ _OTHER_KINDS = {
     ),
     "floating rate, not a fixed-rate bond": _Words(
         ("FRN", "FLOAT", "FLTG", "VARIABLE"),
-        r"\b(FRNS?|FLTG|FLOAT(ING(RATE)?|ERS?)?|VARIABLE)\b",
+        r"\b(FRNS?|FLTG|FLOAT(ING(RATE)?|ERS?)?|VARIABLE)\b(?!.(ANNUITY|INSURANCE|ADJ))",
     ),
     "a stepped coupon, not a fixed-rate bond": _Words(("STEP",), r"\bSTEP.?(UP|DOWN|CPN|COUPON)\b"),
     "amortising, not repaid at once": _Words(
@@ -40,10 +40,22 @@ _OTHER_KINDS = {
     ),
 }
 _CASH = _Words(("CASH", "MONEY", "SWEEP"), r"\b(CASH|MONEY MARKET|SWEEP)\b")
-_CALLABLE = _Words(("CALLABLE",), r"(?<!NON.)(?<!NOT )\bCALLABLE\b")
+_CALLABLE = _Words(("CALL",), r"\bCALLABLE\b|\bCALL PROTECT|\bMAKE.?WHOLE CALL|\bCALL ?@? ?\d")
+_DENIAL = re.compile(r"\b(NON|NOT|NO)\W*$")
+# A yes under "Call Protection" says that there is no call.
+_PROTECTION = re.compile(r"\b(CALL|SINKING FUND) PROTECT")
+_PLAIN_COUPON = re.compile(
+    r"FIX(ED)?( (RATE|COUPON))?|F|ZERO.*|DISCOUNT.*|NONE|PLAIN.*|STRAIGHT|OID"
+)
+# Their words are not about the security.
+_OWNERS = (
+    "fund", "fund name", "account", "account name", "portfolio", "portfolio name", "benchmark",
+    "strategy",
+)  # fmt: skip
 _LONGEST_QUOTE = 60
 _FEWEST_BOND_CELLS = 3  # a coupon, a maturity and a price
-_YES, _NO = ("y", "yes", "true", "1", "x"), ("n", "no", "false", "none", "nc")
+_YES = ("y", "yes", "t", "true", "1", "1.0", "1,0", "x")
+_NO = ("n", "no", "f", "false", "0", "0.0", "0,0", "none", "nc")
 _TOTAL = _Words(("TOTAL",), r"^(GRAND |SUB-?)?TOTALS?:?$")
 
 
@@ -57,19 +69,38 @@ def _quoted(cells: list[str]) -> str:
 
 
 def _mentions(column: Column, words: _Words) -> Mask:
-    """The rows whose cell has the words, or says yes under a header that has them."""
+    """The rows whose cell has the words, or affirms them under a header that has them."""
     pattern = re.compile(words.pattern)
-    if pattern.search(_shouted(column.name)):
-        return column.map(lambda x: x.lower() in _YES or bool(pattern.search(_shouted(x))), bool)
+
+    def affirms(text: str) -> bool:
+        text = _shouted(text)
+        return not _PROTECTION.search(text) and any(
+            not _DENIAL.search(text, max(match.start() - 8, 0), match.start())
+            for match in pattern.finditer(text)
+        )
+
+    header = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name)
+    if pattern.search(_shouted(header)):
+        answers = _YES if affirms(header) else _NO
+        return column.map(lambda text: text.lower() in answers or affirms(text), bool)
     everything = " ".join(column.texts).upper()
     if not any(stem in everything for stem in words.stems):
         return np.zeros(len(column.codes), bool)
-    return column.map(lambda text: bool(pattern.search(_shouted(text))), bool)
+    return column.map(affirms, bool)
 
 
 def _states_a_call(text: str) -> bool:
-    denies = text.lower() in _NO or re.match(r"no[nt].?call", text, re.IGNORECASE)
-    return not (is_blank(text) or denies or numbers.amount(text, ".") == 0)
+    denies = text.lower() in _NO or re.match(r"no[nt]?\W*call|bullet", text, re.IGNORECASE)
+    return not (is_blank(text) or denies or numbers.plain_number(text) == 0)
+
+
+def _is_odd_coupon(text: str) -> bool:
+    return not (is_blank(text) or _PLAIN_COUPON.fullmatch(_shouted(text).replace("-", " ")))
+
+
+def _scales_principal(text: str) -> bool:
+    factor = numbers.plain_number(text)
+    return factor > 0 and factor not in (1, 100)
 
 
 class Screen:
@@ -78,7 +109,8 @@ class Screen:
     def __init__(self, table: Table, columns: BondColumns) -> None:
         self._table, self._columns = table, columns
         self._reasons: dict[int, str] = {}
-        self._prose = [column for column in table.columns if column not in columns.figures()]
+        others = [*columns.figures(), *table.named(_OWNERS)]
+        self._prose = [column for column in table.columns if column not in others]
         self.kept: Mask = np.ones(len(table.lines), bool)
 
     def skip(self, rows: Mask, reason: str | Callable[[int], str]) -> None:
@@ -112,6 +144,11 @@ class Screen:
         self.skip(table.overflows, "more cells than the header")
         for reason, words in _OTHER_KINDS.items():
             self.skip(self._mention(words), reason)
+        for column in table.named(("coupon type", "cpn type", "cpn typ")):
+            self.skip_unreadable(column.map(_is_odd_coupon, bool), column, "a fixed coupon")
+        for column in table.named(("factor", "pool factor", "current factor", "index ratio")):
+            scaled = column.map(_scales_principal, bool)
+            self.skip_unreadable(scaled, column, "1, so the principal is not fixed")
         self.skip_unreadable(~has_maturity, columns.maturity, "a date")
 
     def callable_rows(self) -> Mask:

@@ -34,7 +34,7 @@ _BLANKS = frozenset(
         "n/a",
         "na",
         "n.a.",
-        "#n/a",
+        "<na>",
         "nd",
         "nan",
         "nat",
@@ -60,7 +60,8 @@ def without_unit(name: str) -> str:
 
 
 def is_blank(text: str) -> bool:
-    return text.lower() in _BLANKS
+    """Data vendors follow #N/A with a reason."""
+    return text.lower() in _BLANKS or text[:4].lower() == "#n/a"
 
 
 def spelled(option: str, flag: str | None = None) -> str:
