@@ -236,6 +236,12 @@ def test_the_assumptions_say_how_the_file_was_read(read):
             "qty",
             {"face_column": "par"},
         ),
+        (
+            "cpn,maturity,price,face,position",
+            "0.5%,2030-02-01,99,1,100",
+            "face",
+            {"face_column": "position"},
+        ),
         ("coupon,maturity,bid,ask", "0.5%,2030-02-01,99,100", "ask", {"price_column": "BID"}),
         ("cpn,maturity,price", "0.5,2030-02-01,99", "cpn", {"coupon_units": "percent"}),
         ("cpn %,maturity,price", "0.005,2030-02-01,99", "cpn %", {"coupon_units": "decimal"}),
@@ -281,3 +287,19 @@ def test_one_odd_row_does_not_decide_for_the_others(rows, option, read):
 def test_bad_options_raise(option, message, read):
     with pytest.raises(ValueError, match=re.escape(message)):
         read("cpn,maturity,price", "4%,2030-01-15,99", **option)
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("Current Face,Original Face", ("250,250", "-500,-500")),
+        ("Original Face", ("250", "-500")),
+        ("Shares/Par", ("250", "-500")),
+        ("Par Amt,Long/Short", ("250,L", "500,S")),
+        ("Notional Amount,Side", ("250,Long", "-500,Short")),
+        ("face,Position", ("250,LONG", "500,SHORT")),
+    ],
+)
+def test_the_face_held_and_its_sign(header, rows, read):
+    holdings = read(f"coupon,maturity,price,{header}", *(f"4%,2031-01-15,99,{x}" for x in rows))
+    assert holdings.face.tolist() == [250, -500]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from . import _number_cells as numbers
 from ._date_cells import date
-from ._table import Column, Layout, PathLike, Table, name_key, read_table, spelled
+from ._table import Column, Layout, Mask, PathLike, Table, name_key, read_table, spelled
 
 _IDS = (
     "id", "cusip", "isin", "security id", "bond id", "identifier", "sedol", "symbol", "ticker",
@@ -36,8 +36,11 @@ _PRICES = (
 _FACES = (
     "face", "face value", "face amount", "par", "par value", "par amount", "nominal",
     "nominal value", "nominal amount", "notional", "principal amount", "quantity", "qty",
+    "face amt", "par amt", "current face", "notional amount", "shares par", "par shares",
+    "holding", "holdings", "position",
 )  # fmt: skip
-_POSITIONS = ("holding", "holdings", "position")  # these may as well hold words
+_ORIGINAL_FACES = ("original face", "orig face")  # the face only if nothing else is
+_DIRECTIONS = ("long short", "l s", "side", "direction", "position", "payoff profile")
 # By the keyword of Book.from_terms.
 _TERMS = {
     "frequency": (
@@ -75,6 +78,7 @@ class BondColumns:
     face: Column | None
     terms: dict[str, Column]
     calls: list[Column]
+    direction: Column | None  # one that marks some holding as short
 
     def figures(self) -> list[Column]:
         """Those that hold a bond's numbers, and do not describe it in words."""
@@ -117,8 +121,19 @@ def _live_column(table: Table, named: list[Column], option: str) -> Column | Non
 
 
 def _face_candidates(table: Table) -> list[Column]:
-    named = table.named(_FACES) or filter(_is_live, table.named(_POSITIONS))
-    return [column for column in named if not numbers.says_percent(column.name)]
+    """A "position" or a "holding" may as well be words."""
+    return [
+        column
+        for column in table.named(_FACES) or table.named(_ORIGINAL_FACES)
+        if not numbers.says_percent(column.name)
+        and (not name_key(column.name).startswith(("holding", "position")) or _is_live(column))
+    ]
+
+
+def short_rows(column: Column) -> Mask:
+    """Elsewhere an S may as well mean a side of the market."""
+    words = ("short", "s") if name_key(column.name) in ("longshort", "ls") else ("short",)
+    return column.map(lambda text: text.lower() in words, bool)
 
 
 def _term_columns(table: Table) -> dict[str, Column]:
@@ -158,4 +173,5 @@ def read_bond_table(
         optional("face_column", _face_candidates(table)),
         _term_columns(table),
         table.named(_CALLS),
+        next((column for column in table.named(_DIRECTIONS) if short_rows(column).any()), None),
     )

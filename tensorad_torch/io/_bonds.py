@@ -15,7 +15,7 @@ from .._dates import DateLike, to_date
 from .._promotion import DeviceLike, check_dtype
 from ..bonds import Book, _terms
 from . import _number_cells as numbers
-from ._bond_columns import BondColumns, read_bond_table
+from ._bond_columns import BondColumns, read_bond_table, short_rows
 from ._conventions import describe_conventions, read_conventions
 from ._date_cells import DateReader
 from ._screen import Screen, Skipped
@@ -72,7 +72,8 @@ def _describe_prices(columns: BondColumns) -> str:
     kind = "dirty prices, less accrued," if _is_dirty(price) else "clean prices"
     ticks = " (32nds)" if numbers.has_thirty_seconds(price) else ""
     held = f"face from {face.name}" if face else "100 face of each bond"
-    return f"{kind} from {price.name}{ticks}, {held}"
+    shorts = f", negative where {columns.direction.name} says short" if columns.direction else ""
+    return f"{kind} from {price.name}{ticks}, {held}{shorts}"
 
 
 def _cautions(table: Table, kept: Mask, flagged: dict[str, Mask]) -> list[str]:
@@ -166,6 +167,8 @@ def read_bonds(
     if held := columns.face:
         face = numbers.read(held, numbers.amount, marks[held])
         screen.skip_unreadable(np.isnan(face), held, "an amount")
+    if columns.direction:
+        face = np.where(short_rows(columns.direction), -np.abs(face), face)
     terms = read_conventions(columns.terms, defaults, day, maturity, coupon != 0, dates, screen)
 
     kept, is_callable = screen.kept, screen.callable_rows()
@@ -195,7 +198,7 @@ def read_bonds(
             f"coupons in {numbers.describe_units(units)}; {numbers.describe_marks(marks)}; "
             + dates.describe(),
             *describe_conventions(columns.terms, defaults),
-            *table.unused([columns.id, *columns.figures(), *columns.calls]),
+            *table.unused([columns.id, columns.direction, *columns.figures(), *columns.calls]),
             *_cautions(table, kept, flagged),
         ],
     )
