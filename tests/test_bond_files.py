@@ -129,6 +129,9 @@ def test_other_instruments_and_terms_are_never_priced_as_plain(column, text, rea
         ("frequency", "1M", {"frequency": 12}, 9 / 31 / 3),
         ("Day Count", "30/360", {"day_count": "30/360"}, 4 * 69 / 360),
         ("day_count", "Actual/365 (Fixed)", {"day_count": "ACT/365F"}, 4 * 68 / 365),
+        ("Basis", "2.0", {"day_count": "ACT/360"}, 4 * 68 / 360),
+        ("DAY_CNT_DES", "ACT/360", {"day_count": "ACT/360"}, 4 * 68 / 360),
+        ("Frequency (months)", "12", {"frequency": 1}, 4 * 68 / 365),
         ("Basis", "2", {"day_count": "ACT/360"}, 4 * 68 / 360),
         ("Dated Date", "1 Mar 2026", {"dated": "2026-03-01"}, 2 * 23 / 181),
         ("Ex-coupon days", "120", {"ex_coupon_days": 120}, -2 * 113 / 181),
@@ -303,3 +306,18 @@ def test_bad_options_raise(option, message, read):
 def test_the_face_held_and_its_sign(header, rows, read):
     holdings = read(f"coupon,maturity,price,{header}", *(f"4%,2031-01-15,99,{x}" for x in rows))
     assert holdings.face.tolist() == [250, -500]
+
+
+def test_parts_of_a_32nd_and_ticks_that_look_like_decimals(read):
+    cells = ("99-16 1/4", "99-16.5", "99.00", "99.75", "99.16", "99.1")
+    holdings = read("coupon,maturity,Price (32nds)", *(f"4%,2031-01-15,{x}" for x in cells))
+    assert holdings.price.tolist() == [99 + 16.25 / 32, 99 + 16.5 / 32, 99, 99.75]
+    assert ["not clearly in 32nds" in row.reason for row in holdings.skipped] == [True, True]
+
+
+def test_a_row_that_lacks_a_cell_is_pointed_out(read):
+    header, rows = (
+        "coupon,maturity,yield,price,accrued,",
+        ("4%,2031-01-15,4.2,99,3", "4%,2031-01-15,99,3"),
+    )
+    assert read(header, *rows).assumptions[-1].endswith("lack the last: 1, the first on line 3")

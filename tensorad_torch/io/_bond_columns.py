@@ -46,9 +46,12 @@ _TERMS = {
     "frequency": (
         "frequency", "freq", "coupon frequency", "coupon freq", "cpn freq", "payment frequency",
         "pay frequency", "interest frequency", "coupons per year", "payments per year",
+        "pmt freq", "pay freq", "payment freq", "cpn frequency", "interest payment frequency",
+        "frequency months", "coupon frequency months",
     ),
     "day_count": (
         "day count", "day count convention", "day count basis", "day cnt", "dcc", "accrual basis",
+        "day cnt des", "day count conv", "day count method", "day basis", "interest basis",
     ),
     "dated": (
         "dated", "dated date", "accrual date", "accrual start", "accrual start date",

@@ -163,6 +163,9 @@ def read_bonds(
     screen.skip_unreadable(~checks.DECIMAL_RATE.holds(coupon), columns.coupon, "a coupon rate")
     price = numbers.read(columns.price, numbers.price, marks[columns.price])
     screen.skip_unreadable(~checks.POSITIVE.holds(price), columns.price, "a price")
+    if "32nd" in columns.price.name.lower():
+        dotted = columns.price.map(numbers.may_be_dotted_ticks, bool)
+        screen.skip_unreadable(dotted, columns.price, "clearly in 32nds, like 99-16")
     face = np.full(len(price), _DEFAULT_FACE)
     if held := columns.face:
         face = numbers.read(held, numbers.amount, marks[held])
@@ -180,6 +183,9 @@ def read_bonds(
     is_tiny = (units == "percent") & (coupon > 0) & (coupon < numbers.SMALL_RATE / 100)
     flagged = {
         "callable bonds are valued to maturity": is_callable,
+        "rows with fewer cells than the header are taken to lack the last": (
+            table.ends_before(x for x in table.columns if x.name)
+        ),
         "coupons under 0.1% are taken as written": is_tiny,
         "prices under 2 or over 500 are taken as per 100 face": (price < 2) | (price > 500),
     }

@@ -40,8 +40,10 @@ _ONE_DAY = np.timedelta64(1, "D")
 
 def _frequencies(column: Column) -> NDArray[np.float64]:
     counts = column.map(numbers.plain_number, float)
+    if "month" in name_key(column.name):
+        counts = 12 / np.where(counts > 0, counts, math.nan)
     # A column of 3, 6 and 12 is more likely to count months than payments.
-    if np.isin(counts, (3, 6)).any() and not np.isin(counts, (2, 4)).any():
+    elif np.isin(counts, (3, 6)).any() and not np.isin(counts, (2, 4)).any():
         counts[:] = math.nan
     named = column.map(lambda text: _FREQUENCIES.get(name_key(text), math.nan), float)
     return np.where(np.isin(counts, list(_FREQUENCY_NAMES)), counts, named)
@@ -51,7 +53,7 @@ def _day_counts(column: Column) -> NDArray[np.float64]:
     """As indices into DAY_COUNTS."""
 
     def index(text: str) -> float:
-        key = name_key(text).replace("actual", "act")
+        key = name_key(re.sub(r"^(\d)[.,]0+$", r"\1", text)).replace("actual", "act")
         if len(key) > 1 or name_key(column.name) == "basis":
             for name, spellings in _DAY_COUNT_SPELLINGS.items():
                 if re.fullmatch(spellings, key):

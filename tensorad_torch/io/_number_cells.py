@@ -25,7 +25,9 @@ _NUMBERS = {
     for mark, other in (".,", ",.")
 }
 _FRACTION = re.compile(r"(\d+)(?: ?([¼½¾⅛⅜⅝⅞])|[ -](\d{1,3})/(2|4|8|16|32|64|128|256))")
-_THIRTY_SECONDS = re.compile(r"(\d+)[-':]([0-2]\d|3[01])(?:([0-7])|(\+)| ?([¼½¾⅛⅜⅝⅞]))?")
+_THIRTY_SECONDS = re.compile(
+    r"(\d+)[-':]([0-2]\d|3[01])(?:([0-7])|(\+)|( ?[¼½¾⅛⅜⅝⅞]| [1-7]/[248]|[.,]\d+))?"
+)
 _MARK_SAMPLE = 2000  # cells beyond it that disagree are unreadable, not misread
 _DIVISORS = {"percent": 100, "decimal": 1}
 # Rates below this look like decimals, and those above 1 like percent.
@@ -77,8 +79,13 @@ def price(text: str, mark: str) -> float:
     if not (match := _THIRTY_SECONDS.fullmatch(text)):
         return number(text, mark)
     whole, ticks, eighths, plus, fraction = match.groups()
-    part = unicodedata.numeric(fraction) if fraction else 0.5 if plus else int(eighths or 0) / 8
+    part = plain_number("0" + fraction) if fraction else 0.5 if plus else int(eighths or 0) / 8
     return float(whole) + (int(ticks) + part) / 32
+
+
+def may_be_dotted_ticks(text: str) -> bool:
+    """Some write 99-16 as 99.16."""
+    return re.fullmatch(r"\d+[.,](?!0+$)([0-2]\d{0,2}|3([01]\d?)?)0*", text) is not None
 
 
 def read(column: Column, read_cell: Callable[[str, str], float], mark: str) -> NDArray[np.float64]:

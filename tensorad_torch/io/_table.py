@@ -114,13 +114,22 @@ class Table:
     titles: list[tuple[int, list[str]]]  # the rows above the header, each with its line
     columns: list[Column]
     lines: NDArray[np.int64]
-    overflows: Mask  # cells beyond the header mean that a row's columns cannot be trusted
+    widths: NDArray[np.int32]  # each row's number of cells
+
+    @property
+    def overflows(self) -> Mask:
+        """Cells beyond the header mean that a row's columns cannot be trusted."""
+        return self.widths > len(self.columns)
 
     def error(self, message: str) -> ValueError:
         return ValueError(f"{self.path}: {message}")
 
     def row(self, row: int) -> list[str]:
         return [column[row] for column in self.columns]
+
+    def ends_before(self, columns: Iterable[Column]) -> Mask:
+        """The rows that stop short of one of these. The missing cell may have been any."""
+        return self.widths <= max(map(self.columns.index, columns))
 
     def named(self, names: Iterable[str]) -> list[Column]:
         """Those with any of the names, in the names' order."""
@@ -234,16 +243,19 @@ class _ColumnBuilder:
         return Column(name, [*map(clean, texts)], np.concatenate(self._codes))
 
 
-def _collect(rows: Rows, names: list[str]) -> tuple[list[Column], NDArray[np.int64], Mask]:
+def _collect(
+    rows: Rows, names: list[str]
+) -> tuple[list[Column], NDArray[np.int64], NDArray[np.int32]]:
+    """The columns, and each row's line and cells. Empty cells beyond the header do not count."""
     width = len(names)
     builders = [_ColumnBuilder() for _ in names]
     lines: list[int] = []
-    overflowing = []
+    uneven: dict[int, int] = {}
     while chunk := list(itertools.islice(rows, _CELLS_PER_CHUNK // width + 1)):
         for line, cells in chunk:
             if len(cells) != width:
-                if "".join(cells[width:]).strip():
-                    overflowing.append(len(lines))
+                if len(cells) < width or "".join(cells[width:]).strip():
+                    uneven[len(lines)] = len(cells)
                 cells[width:] = [""] * (width - len(cells))
             lines.append(line)
         if len(lines) * width > MOST_CELLS:
@@ -251,10 +263,10 @@ def _collect(rows: Rows, names: list[str]) -> tuple[list[Column], NDArray[np.int
         by_column = zip(*(cells for _, cells in chunk), strict=True)
         for builder, texts in zip(builders, by_column, strict=True):
             builder.extend(texts)
-    overflows = np.zeros(len(lines), bool)
-    overflows[overflowing] = True
+    widths = np.full(len(lines), width, np.int32)
+    widths[list(uneven)] = list(uneven.values())
     columns = [*map(_ColumnBuilder.build, builders, names)]
-    return columns, np.array(lines, np.int64), overflows
+    return columns, np.array(lines, np.int64), widths
 
 
 def _describe(header: _Header) -> str:
@@ -279,9 +291,10 @@ def read_table(path: PathLike, layout: Layout, sheet: str | None) -> Table:
         if not header.is_implied:
             next(rows)
         try:
-            columns, lines, overflows = _collect(rows, header.names)
+            columns, lines, widths = _collect(rows, header.names)
         except BrokenRowsError as error:
             raise ValueError(f"{source}: {error}") from None
     separator = header.grid.separator
-    overflows &= separator is not None  # a workbook's cells cannot slip into the next column
-    return Table(source, layout, separator, _describe(header), titles, columns, lines, overflows)
+    if separator is None:  # a workbook's cells cannot slip into the next column
+        widths[:] = len(columns)
+    return Table(source, layout, separator, _describe(header), titles, columns, lines, widths)
