@@ -37,6 +37,8 @@ def test_resavings(resave, tmp_path):
     "lines",
     [
         ["observation_date,DGS3MO,DGS1,DGS10", "2026-03-24,0.5,.,4.39"],
+        [",3 Mo,10 Yr", "2026-03-24,0.5,4.39"],
+        ["Date,3 Mo,10 Yr,note", "2026-03-24,0.5,4.39"],
         ["DATE;3M (%);10Y (%)", "24-Mar-26;0,500;4,390"],
         ["Unnamed: 0,date,3-month,10 years,note", "0,46105,0.005,0.0439,ok"],
         ["Date,3m,10y", "20260324,0.5%,4.39%", "2026-03-24,0.50%,4.390%", "2026-03-25,?,4.4%"],
@@ -59,6 +61,10 @@ def test_a_workbook_with_percent_formats(tmp_path):
         (["Date,1 Yr", "2026-03-24,3.8", "2026-03-24,3.9"], "lines 2, 3 are all dated"),
         (["Date,1 Yr,2 Yr", "2026-03-24,3.8,abc"], "line 2: 'abc' in column '2 Yr'"),
         (["Date,1 Yr,2 Yr", "2026-03-24,3,8,3,9"], "line 2 has more cells than the header"),
+        (["Date,1 Yr,2 Yr,5 Yr", "2026-03-24,3.8,4.1"], "line 2 has fewer cells than the header"),
+        (["Date,1 Yr,2 Yr,5 Yr", "2026-03-24,3.8,3.9,0.00"], "'0.00' in column '5 Yr' is far"),
+        (["Date,1 Mo,1 Yr,5 Yr", "2026-03-24,0.037,3.9,4"], "'0.037' in column '1 Mo' is far"),
+        (["Date,One Year,2 Yr", "2026-03-24,3.8,3.9"], "column 'One Year' is not a tenor"),
         (["Date,1 Yr,12 Mo", "2026-03-24,3.8,3.8"], "are one tenor"),
         (["Date,1 Yr,USGG10", "2026-03-24,3.8,4.4"], "column 'USGG10' is not a tenor"),
         (["Date,1 Yr", "2026-03-24,0.125"], r"percent or in decimals.*units= \(--curve-units\)"),
@@ -97,3 +103,10 @@ def test_the_treasurys_own_layout(market_file):
     dates, tenors, history = read_par_yield_history(path)
     assert (str(dates[0]), str(dates[-1]), len(tenors)) == ("2025-01-02", "2025-09-26", 14)
     assert history[0].isnan().tolist() == [False, True] + [False] * 12
+
+
+def test_a_yield_of_zero_stands_on_a_steep_curve_or_if_confirmed(tmp_path):
+    steep = write_lines(tmp_path, "Date,1 Mo,1 Yr,10 Yr", "2026-03-24,0.00,0.3,3.5")
+    assert curve_in(steep)[1] == [0, 0.003, 0.035]
+    inverted = write_lines(tmp_path, "Date,1 Yr,10 Yr", "2026-03-24,3.5,0")
+    assert curve_in(inverted, units="percent")[1] == [0.035, 0]

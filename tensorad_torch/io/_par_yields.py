@@ -12,7 +12,17 @@ from .._checks import DECIMAL_RATE
 from .._dates import DateLike, to_date
 from . import _number_cells as numbers
 from ._date_cells import DateReader
-from ._table import Column, Layout, PathLike, Table, name_key, read_table, spelled, without_unit
+from ._table import (
+    Column,
+    Layout,
+    Mask,
+    PathLike,
+    Table,
+    name_key,
+    read_table,
+    spelled,
+    without_unit,
+)
 
 _DATES = ("Date", "observation date", "as of", "as of date", "curve date", "new date")
 # DGS and BC_ are FRED's and the Treasury feed's prefixes.
@@ -22,6 +32,8 @@ _TENOR = re.compile(
 )
 _PER_YEAR = {"w": 365 / 7, "m": 12, "y": 1}
 _PLACEHOLDER_NAME = re.compile(r"(unnamed|column|field)\d+")
+_HINT_OF_TENOR = re.compile(r"\d|^(one|two|three|four|five|six|seven|ten|twenty|thirty)[wmy]")
+_CLEARLY_NOT_ZERO = 0.02
 _UNITS_OPTION = ("units", "curve-units")
 _CENTURY_MIDDLE = 2010  # two-digit years run from 1961 to 2060
 
@@ -43,7 +55,7 @@ def _tenor_columns(table: Table) -> dict[float, Column]:
     for column in table.columns:
         years, key = _tenor(column.name), name_key(column.name)
         if years is None:
-            if re.search(r"\d", key) and not _PLACEHOLDER_NAME.fullmatch(key):
+            if _HINT_OF_TENOR.search(key) and not _PLACEHOLDER_NAME.fullmatch(key):
                 raise table.error(
                     f"column {column.name!r:.80} is not a tenor like '3 Mo' or '10 Yr'"
                 )
@@ -54,6 +66,21 @@ def _tenor_columns(table: Table) -> dict[float, Column]:
     if not columns:
         raise table.error("no column is a tenor like '3 Mo' or '10 Yr'")
     return dict(sorted(columns.items()))
+
+
+def _date_column(table: Table) -> Column:
+    """pandas saves an index without a name under an empty header."""
+    first = table.columns[0]
+    is_index = not first.name or _PLACEHOLDER_NAME.fullmatch(name_key(first.name))
+    return first if is_index and not table.named(_DATES) else table.column(*_DATES)
+
+
+def _dropouts(tenors: NDArray[np.float64], yields: NDArray[np.float64]) -> Mask:
+    """Quotes near zero that no curve has: past a sizeable yield, or among sizeable bill yields."""
+    sizeable = yields > _CLEARLY_NOT_ZERO
+    among_bills = sizeable[:, tenors <= 1].any(axis=1, keepdims=True)
+    is_tiny = 100 * np.abs(yields) < numbers.SMALL_RATE
+    return np.asarray(is_tiny & (np.logical_or.accumulate(sizeable, axis=1) | among_bills))
 
 
 class CurveFile:
@@ -69,7 +96,7 @@ class CurveFile:
         self._table = table = read_table(path, Layout(_header_likeness, "curve-sheet"), sheet)
         by_tenor = _tenor_columns(table)
         self._tenors, self._columns = np.array(list(by_tenor)), list(by_tenor.values())
-        self._date_column = table.column(*_DATES)
+        self._date_column = _date_column(table)
         date_reader = DateReader(table, [self._date_column], date_order, _CENTURY_MIDDLE)
         self._dates = date_reader.read(self._date_column)
         self._dated = ~np.isnat(self._dates)
@@ -82,6 +109,7 @@ class CurveFile:
         self._yields, self._units = numbers.rates(
             table, self._columns, marks, self._dated, units, _UNITS_OPTION
         )
+        self._infers_units = units is None
         self._infers_percent = units is None and self._units == "percent"
         self.assumptions = [
             table.description,
@@ -95,6 +123,12 @@ class CurveFile:
         table, yields = self._table, self._yields[rows]
         for row in rows[table.overflows[rows]]:
             raise table.error(f"line {table.lines[row]} has more cells than the header")
+        is_short = table.ends_before(self._columns)[rows] & ~np.isnan(yields).all(axis=1)
+        for row in rows[is_short]:
+            raise table.error(
+                f"line {table.lines[row]} has fewer cells than the header, so its tenors are "
+                "unclear; give each missing quote an empty cell"
+            )
         for column, quotes in zip(self._columns, yields.T, strict=True):
             for row in rows[column.filled()[rows] & ~DECIMAL_RATE.holds(quotes)]:
                 raise table.error(
@@ -108,6 +142,13 @@ class CurveFile:
                     f"line {table.lines[row]} seems to be in decimals, unlike the others; if it is "
                     f"in percent, say so with {spelled(*_UNITS_OPTION)}"
                 )
+        for i, tenor in np.argwhere(_dropouts(self._tenors, yields) & self._infers_units):
+            row, column = rows[i], self._columns[tenor]
+            raise table.error(
+                f"line {table.lines[row]}: {column[row]!r:.80} in column {column.name!r} is far "
+                "below the other tenors; leave a missing quote blank, or confirm this one with "
+                + spelled(*_UNITS_OPTION)
+            )
         _, firsts, groups = np.unique(self._dates[rows], return_index=True, return_inverse=True)
         agree = np.isclose(yields, yields[firsts[groups]], rtol=0, atol=0, equal_nan=True)
         for day in self._dates[rows[~agree.all(axis=1)]]:
