@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -33,6 +34,10 @@ POSITIVE = Rule("finite and positive", lambda x: (x > 0) & (x < math.inf))
 DECIMAL_RATE = Rule("a decimal from -1 to 1", lambda x: abs(x) <= 1, _percent_hint)
 
 
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool)
+
+
 def host_array(label: str, name: str, value: object) -> NDArray[Any]:
     """Real numbers as a NumPy array. A tensor is copied from its device, which synchronises."""
     if isinstance(value, Tensor):
@@ -45,6 +50,10 @@ def host_array(label: str, name: str, value: object) -> NDArray[Any]:
         raise TypeError(
             f"{label}: {name} must be a number, a tensor or an array of numbers ({error})"
         ) from None
+    if array.dtype.kind == "O" and all(
+        _is_number(x) for x in array.flat
+    ):  # from pandas
+        array = array.astype(np.float64)
     if array.dtype.kind not in "iuf":
         raise TypeError(
             f"{label}: {name} must be a number, a tensor or an array of numbers, "

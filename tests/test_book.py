@@ -1,6 +1,7 @@
 """Building books, and taking them apart."""
 
 import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,18 @@ from .books import assert_close, curve_on, f64, plain_price, ragged
 def test_date_spellings(spell):
     book = Book.from_terms(spell("2024-08-29"), spell("2031-06-30"), 0.0425)
     assert_close(book.accrued, [0.692935], 5e-7)
+
+
+@pytest.mark.parametrize("year", ["0001", "9999"])
+def test_the_ends_of_the_calendar(year):
+    book = Book.from_terms(f"{year}-01-01", f"{year}-12-31", 0.0365, frequency=1)
+    assert_close(book.accrued, [0.01])
+
+
+def test_numbers_in_an_object_column():
+    coupons = pd.Series([0.0425, Decimal("0.085"), 0], dtype=object)
+    book = Book.from_terms("2024-08-29", "2031-06-30", coupons, redemption=0 * coupons + 100)
+    assert_close(book.accrued, [0.692935, 1.38587, 0], 1e-6)
 
 
 def test_terms_are_differentiable(device):
@@ -156,6 +169,7 @@ def flows(**changes):
         (terms(settlement=20260324), ValueError, "settlement must be a date"),
         (terms(maturity=["2030-01-15", pd.NaT]), ValueError, r"maturity\[1\] must be a date"),
         (terms(maturity=np.datetime64("2030-02")), ValueError, "maturity must name a day"),
+        (terms(redemption=-5), ValueError, "redemption must be finite and not negative"),
         (terms(frequency=5), ValueError, "frequency must be 1, 2, 3, 4, 6 or 12, but is 5"),
         (terms(day_count="BUS/252"), ValueError, "day_count must be one of"),
         (terms(end_of_month="no"), TypeError, "end_of_month must be True or False"),
@@ -189,7 +203,9 @@ def test_bad_input(build, error, message):
 def test_a_bad_tensor_value_gives_nan_in_its_bond_and_validate_names_it(device):
     past = Book.from_cashflows(f64([1, 1, -2], device), [100.0] * 3, [0, 1, 3])
     percent = terms(coupon=f64([0.04, 4.0], device))()
-    for book, message in ((past, "flow 1 of bond 1 has a time"), (percent, "bond 1 has an amount")):
+    owing = terms(redemption=f64([100, -5], device))()
+    causes = ("flow 1 of bond 1 has a time", "bond 1 has an amount", "a negative redemption")
+    for book, message in zip((past, percent, owing), causes, strict=True):
         assert price(book, curve_on(device)).isnan().tolist() == [False, True]
         with pytest.raises(ValueError, match=message):
             tad.validate(book)

@@ -110,10 +110,12 @@ def test_a_bad_bond_gives_nan_unless_it_is_not_held(count, device):
 
     good = spreads.isfinite()
     for measure in (portfolio_value, lambda *x: portfolio_risk(*x).convexity):
-        masked = measure(book, curves, 100.0 * good, spreads)
-        without = measure(book[good], curves, 100, spreads[good])
+        size = f64(100.0, device, requires_grad=True)
+        masked = measure(book, curves, size * good, spreads)
+        without = measure(book[good], curves, size, spreads[good])
         assert_close(masked, without)
-        assert_close(*(torch.autograd.grad(x.sum(), rates)[0] for x in (masked, without)))
+        gradients = (torch.autograd.grad(x.sum(), (rates, size)) for x in (masked, without))
+        torch.testing.assert_close(*gradients)
 
 
 @pytest.mark.parametrize("count", [3, 20])
@@ -178,5 +180,7 @@ def test_bad_holdings(function):
     book, curve = Book.from_cashflows(*ragged(5)), curve_on("cpu")
     with pytest.raises(ValueError, match="holdings has 4 rows but the book has 5 bonds"):
         function(book, curve, torch.ones(4))
+    with pytest.raises(ValueError, match=r"shape \[5, 1\] would be 5 scenarios"):
+        function(book, curve, torch.ones(5, 1))
     with pytest.raises(ValueError, match=r"holdings\[1\] must be finite"):
         function(book, curve, [1, math.nan, 1, 1, 1])

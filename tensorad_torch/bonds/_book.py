@@ -14,6 +14,8 @@ from ._cashflows import flows_from_cashflows
 from ._flows import LiveFlows, StoredFlows
 from ._layout import SLICE_WIDTH
 
+_BAD_AMOUNT = "an amount that is not finite, a coupon beyond 1 (100%) or a negative redemption"
+
 
 class Book:
     """The remaining cash flows of many bonds, per 100 face.
@@ -120,7 +122,7 @@ class Book:
         layout = self._flows.layout
         for values, rule in (
             (self._flows.times(), "a time that is negative or not finite"),
-            (self._flows.amounts(), "an amount that is not finite, or a coupon beyond 1 (100%)"),
+            (self._flows.amounts(), _BAD_AMOUNT),
         ):
             bad = torch.nonzero(~values.isfinite())
             if len(bad) > 0:

@@ -28,6 +28,20 @@ class PortfolioRisk(NamedTuple):
     key_rate_dv01: Tensor  # [knots]
 
 
+def _face(label: str, book: Book, holdings: Numeric, dtype: torch.dtype) -> Tensor:
+    face, bonds = to_tensor(label, "holdings", holdings, dtype, book.device), len(book)
+    if face.dim() > 0 and face.shape[-1] != 1 and face.shape[-1] != bonds:
+        raise ValueError(
+            f"{label}: holdings has {face.shape[-1]} rows but the book has {bonds} bonds"
+        )
+    if face.dim() == 2 and face.shape[1] == 1 and bonds > 1 and face.shape[0] == bonds:
+        raise ValueError(
+            f"{label}: holdings of shape [{bonds}, 1] would be {bonds} scenarios; squeeze it to "
+            "hold one amount of each bond, or expand it if scenarios are meant"
+        )
+    return face
+
+
 def _leading(tensor: Tensor, rank: int) -> Tensor:
     """With `rank` axes before its last."""
     return tensor[(None,) * (rank + 1 - tensor.dim())] if tensor.dim() > 0 else tensor
@@ -75,7 +89,7 @@ def portfolio_value(
     checks.refuse_unsupported(label, group=group is not None)
     tensors, options = on_curve(label, book, curve, "spread", spread, compounding, holdings)
     *flows, spreads, knots, rates = tensors
-    face = to_tensor(label, "holdings", holdings, rates.dtype, book.device)
+    face = _face(label, book, holdings, rates.dtype)
     if rates.dim() != 2 or spreads.dim() > 1 or face.dim() > 1:
         return _value_with_leading_axes(flows, spreads, knots, rates, face, options)
     values: Tensor = ops._bond_portfolio_value.default(*tensors, face, *options)
@@ -94,11 +108,7 @@ def portfolio_risk(
     label = "bonds.portfolio_risk"
     tensors, options = on_curve(label, book, curve, "spread", spread, compounding, holdings)
     price, dv01, _, convexity, key_rates = risk_of(tensors, options)
-    face = to_tensor(label, "holdings", holdings, price.dtype, book.device)
-    if face.dim() > 0 and face.shape[-1] != 1 and face.shape[-1] != len(book):
-        raise ValueError(
-            f"{label}: holdings has {face.shape[-1]} rows but the book has {len(book)} bonds"
-        )
+    face = _face(label, book, holdings, price.dtype)
     units = torch.full_like(price, 0.01) * face
     counts = (units != 0) | price.isfinite()
     values = units * price.where(counts, 0)

@@ -138,6 +138,7 @@ def flows_from_terms(
 ) -> StoredFlows:
     """In float64. The flows stay differentiable in `coupon` and `redemption`."""
     checks.check_unless_tensor(LABEL, "coupon", coupon, checks.DECIMAL_RATE)
+    checks.check_unless_tensor(LABEL, "redemption", redemption, checks.NON_NEGATIVE)
     terms = _calendar_terms(
         settlement, maturity, frequency, dated, first_coupon, end_of_month, ex_coupon_days
     )
@@ -155,7 +156,7 @@ def flows_from_terms(
     )
     terms["pays_coupons"] = terms["interest"] != 0
     late_principal = isinstance(coupon, Tensor) or isinstance(redemption, Tensor)
-    terms["principal"] = np.asarray(0 if late_principal else redemption)
+    terms["principal"] = np.asarray(0 if late_principal else redemption, np.float64)
     records = _records(terms, size)
     standings = schedule.find_standings(records)
     if standings["fault"].any():
@@ -173,6 +174,7 @@ def flows_from_terms(
         amounts = layout.scaled(amounts, interest)
     if late_principal:
         last_slots = layout.starts + (layout.counts - 1) * SLICE_WIDTH
+        principal = principal.where(principal >= 0, torch.nan)
         amounts = amounts.index_add(0, last_slots, principal.expand(size))
     per_year = field(records, "frequency").long()
     clock = YieldClock(

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from torch.fx.experimental import _config as shape_config
 from torch.utils.checkpoint import checkpoint
 
 from .samples import Case
@@ -34,6 +35,7 @@ def test_opcheck(row, device):
 
 @every_row
 @torch._dynamo.config.patch(error_on_recompile=True)
+@shape_config.patch(use_duck_shape=False)  # or sizes that are equal by chance must stay so
 def test_compiles_to_one_graph_for_three_sizes(row, device):
     torch.compiler.reset()
     op = row.op

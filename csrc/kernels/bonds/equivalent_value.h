@@ -72,8 +72,8 @@ class EquivalentValue {
   [[nodiscard]] const bool* reached() const { return reached_; }
 
   // Writes what the scenarios reached add to the gradients, and returns cells() discounts a row.
-  const BlendedDiscount* write_bond_gradients(const Call& call, Sink<T> d_spreads,
-                                              Sink<T> d_holdings) const {
+  [[nodiscard]] const BlendedDiscount* write_bond_gradients(const Call& call, Sink<T> d_spreads,
+                                                            Sink<T> d_holdings) const {
     const int64_t tasks = call.batch * cells_.count();
     auto* discounts = call.context.allocate<BlendedDiscount>(tasks);
     sum_fixed<kWidth<double>>(call.context, {tasks, positions_.scenarios, kNodes},
@@ -205,7 +205,7 @@ struct EquivalentValue<T>::BondGradients {
     }
     const V scale = one_or_nan<T>(own.sound());
     own.bonds.scatter(d_spreads, row, keep(own.held, own.units * slope.total() * scale));
-    own.bonds.scatter(d_holdings, row, value.total() * scale * T(kPerFace));
+    own.bonds.scatter(d_holdings, row, own.holding_gradient(value.total() * scale));
   }
 
   // Each lane walks from its last cell to that of its time.

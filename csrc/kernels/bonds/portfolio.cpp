@@ -146,7 +146,7 @@ struct ByBond : Scenarios<S, Discounting> {
       }
     }
     position.bonds.scatter(d_spreads, out, keep(position.held, position.units * slope.total()));
-    position.bonds.scatter(d_holdings, out, value.total() * T(kPerFace));
+    position.bonds.scatter(d_holdings, out, position.holding_gradient(value.total()));
   }
 };
 

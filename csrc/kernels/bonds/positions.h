@@ -37,6 +37,11 @@ struct HeldBonds {
     units *= one_or_nan<S>(is_finite(primal(units)));
   }
 
+  // That of a bad bond that is not held is 0, so that the mask spoils no shared parameter.
+  [[nodiscard]] TENSORAD_INLINE Lanes<S> holding_gradient(const Lanes<S>& price) const {
+    return keep(held || is_finite(primal(price)), price * Element<S>(kPerFace));
+  }
+
   [[nodiscard]] TENSORAD_INLINE Conditions<S> sound() const {
     return is_finite(primal(spread)) && bonds.valid;
   }

@@ -1,6 +1,7 @@
 #include "kernels/bonds/schedule.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "kernels/bonds/operands.h"
 
@@ -9,6 +10,19 @@ namespace {
 
 constexpr double kCurveDaysPerYear = 365;
 constexpr int kShortestMonth = 28;
+
+// Each month's first day, from a year before the earliest date that Python passes to a year after
+// the latest.
+const std::vector<int>& month_starts() {
+  static const std::vector<int> starts = [] {
+    std::vector<int> list;
+    for (int month = 0; month <= 12 * 10001; ++month) {
+      list.push_back(Date::clipped(month / 12, (month % 12) + 1, 1).serial);
+    }
+    return list;
+  }();
+  return starts;
+}
 
 // The regular schedule: date n lies n periods before maturity. Before the first coupon its dates
 // pay nothing, but still measure an odd period under ICMA.
@@ -22,7 +36,9 @@ class RegularDates {
 
   Date operator[](int n) const {
     const int month = last_month_ - (n * months_);
-    return Date::clipped(month / 12, (month % 12) + 1, day_);
+    const int start = month_starts_[month];
+    const int day = std::min(day_, month_starts_[month + 1] - start);
+    return {start + day - 1, month / 12, (month % 12) + 1, day};
   }
 
   // The n of the first date after `date`; -1 at maturity.
@@ -45,6 +61,7 @@ class RegularDates {
  private:
   static int month_number(const Date& date) { return (12 * date.year) + date.month - 1; }
 
+  const int* month_starts_ = month_starts().data();
   int months_;
   int last_month_;
   int day_;
@@ -118,7 +135,7 @@ class Schedule {
     const double first_time = time_to(paid);
     double time = first_time;
     for (int n = next_coupon_;; --n) {
-      const bool owed = terms_.pays_coupons && !(ex_coupon_ && n == next_coupon_);
+      const bool owed = terms_.pays_coupons && (!ex_coupon_ || n != next_coupon_);
       if (owed || n == 0) {
         visit((paid.serial - settlement_.serial) / kCurveDaysPerYear, time,
               (owed ? terms_.interest * earned : 0) + (n == 0 ? terms_.principal : 0));
@@ -168,7 +185,8 @@ class Schedule {
 
 template <class Body>
 void for_each_index(const Context& context, int64_t count, const Body& body) {
-  constexpr int64_t kPerTask = 64 * book::kSliceWidth;  // whole slices, so no cache line is shared
+  // Whole slices, so that no cache line is shared.
+  constexpr int64_t kPerTask = int64_t{64} * book::kSliceWidth;
   const auto task = [&](int64_t index) {
     const int64_t end = std::min(count, (index + 1) * kPerTask);
     for (int64_t i = index * kPerTask; i < end; ++i) body(i);
