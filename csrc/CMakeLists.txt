@@ -60,7 +60,8 @@ endif()
 if(TENSORAD_TORCH_DIR)
   # It does not link Python, so one build serves any Python with this PyTorch version.
   add_library(tensorad_torch MODULE
-      torch/autograd.cpp torch/c_interface.cpp torch/execute.cpp torch/library.cpp)
+      torch/autograd.cpp torch/c_interface.cpp torch/execute.cpp torch/interrupts.cpp
+      torch/library.cpp)
   target_include_directories(tensorad_torch SYSTEM PRIVATE
       "${TENSORAD_TORCH_DIR}/include" "${TENSORAD_TORCH_DIR}/include/torch/csrc/api/include")
   target_compile_definitions(tensorad_torch PRIVATE

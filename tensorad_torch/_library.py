@@ -41,6 +41,14 @@ def _query(name: str) -> str | None:
     return None if text is None else text.decode()
 
 
+def _allow_interrupts() -> None:
+    """Fills the PythonHooks of csrc/torch/interrupts.h, so that Ctrl-C ends a long CPU kernel."""
+    names = "PyGILState_Ensure PyGILState_Release PyErr_CheckSignals PyErr_Fetch PyErr_Restore"
+    functions = [ctypes.pythonapi[name] for name in (*names.split(), "Py_AddPendingCall")]
+    hooks = (ctypes.c_void_p * 6)(*(ctypes.cast(each, ctypes.c_void_p) for each in functions))
+    c_functions.tensorad_set_python_hooks(hooks)
+
+
 _built_for = _load()
 c_functions = ctypes.CDLL(str(_PATH))
 TORCH_VERSION: str = _built_for["torch"]
@@ -50,4 +58,5 @@ if SIMD_LEVEL is None:
     _cap = os.environ["TENSORAD_SIMD"]
     raise ImportError(f"TENSORAD_SIMD must be portable, avx2 or avx512, but is {_cap!r}")
 register_vmap_rules(json.loads(_query("tensorad_describe_ops") or "{}"))
+_allow_interrupts()
 ops = torch.ops.tensorad

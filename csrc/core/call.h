@@ -7,9 +7,9 @@
 
 namespace tensorad {
 
-inline constexpr int kMaxOperands = 8;
-inline constexpr int kMaxAxes = 6;
-inline constexpr int kMaxOptions = 4;
+inline constexpr int kMaxOperands = 18;
+inline constexpr int kMaxAxes = 8;
+inline constexpr int kMaxOptions = 9;
 inline constexpr int kMaxOrder = 2;
 
 enum class Precision : uint8_t { kFloat32, kFloat64 };
@@ -31,6 +31,9 @@ struct View {
 };
 using Views = std::array<View, kMaxOperands>;
 
+// Thrown by a CPU driver that left its work unfinished, because Context::interrupted said so.
+struct Interrupted {};
+
 // Kernels never allocate, start threads or synchronise: the front end lends them these.
 struct Context {
   using Task = void (*)(const void* closure, int64_t index);
@@ -40,6 +43,12 @@ struct Context {
   // Memory on the call's device that lasts until the launched work has finished.
   void* (*workspace)(void* owner, size_t bytes) = nullptr;
   void (*parallel_for)(int64_t tasks, Task task, const void* closure) = nullptr;
+  // Optional, and called from any thread. Once it is true, it stays so.
+  bool (*interrupted)(void* owner) = nullptr;
+
+  void throw_if_interrupted() const {
+    if (interrupted != nullptr && interrupted(owner)) throw Interrupted{};
+  }
 
   template <class T>
   [[nodiscard]] T* allocate(int64_t count) const {
@@ -70,6 +79,9 @@ struct Call {
   std::array<int64_t, kMaxAxes> extent{};
   std::array<int64_t, kMaxOptions> options{};
   int64_t wanted = 0;  // bit i: the derivative by input i is needed
+
+  // Where each input starts in a saved Jacobian, which holds those that are present and real.
+  std::array<int64_t, kMaxOperands + 1> jacobian_offset{};
 
   Views inputs;
   Views saved;                              // by output position

@@ -54,6 +54,20 @@ struct Dual {
   friend TENSORAD_INLINE Dual operator-(const Dual& a) {
     return of(-a.value, [&](int i) { return -a.tangent[i]; });
   }
+  // A constant has no tangents, and the compiler may not drop a product with zero by itself.
+  template <std::convertible_to<V> Constant>
+  friend TENSORAD_INLINE Dual operator+(const Dual& a, const Constant& b) {
+    return of(a.value + V(b), [&](int i) { return a.tangent[i]; });
+  }
+  template <std::convertible_to<V> Constant>
+  friend TENSORAD_INLINE Dual operator-(const Dual& a, const Constant& b) {
+    return of(a.value - V(b), [&](int i) { return a.tangent[i]; });
+  }
+  template <std::convertible_to<V> Constant>
+  friend TENSORAD_INLINE Dual operator*(const Dual& a, const Constant& b) {
+    return a.chain(a.value * V(b), V(b));
+  }
+
   TENSORAD_INLINE Dual& operator+=(const Dual& other) { return *this = *this + other; }
   TENSORAD_INLINE Dual& operator-=(const Dual& other) { return *this = *this - other; }
   TENSORAD_INLINE Dual& operator*=(const Dual& other) { return *this = *this * other; }
@@ -132,7 +146,10 @@ TENSORAD_INLINE auto nonzero(const X& x) {
   if constexpr (kDepth<X> == 0) {
     return x != X();
   } else {
-    return nonzero(x.value) || nonzero(x.tangent[0]);
+    auto found = nonzero(x.value);
+    TENSORAD_UNROLL
+    for (const auto& tangent : x.tangent) found = found || nonzero(tangent);
+    return found;
   }
 }
 
@@ -161,16 +178,22 @@ TENSORAD_INLINE Dual<V, N> exp(const Dual<V, N>& x) {
 }
 
 template <class V, int N>
+TENSORAD_INLINE Dual<V, N> log(const Dual<V, N>& x) {
+  return x.chain(log(x.value), V(1) / x.value);
+}
+
+template <class V, int N>
 TENSORAD_INLINE Dual<V, N> log1p(const Dual<V, N>& x) {
   return x.chain(log1p(x.value), V(1) / (x.value + V(1)));
 }
 
 // The infinite slope at zero spoils only the directions that move x.
-template <Plain V, int N>
+template <class V, int N>
 TENSORAD_INLINE Dual<V, N> sqrt(const Dual<V, N>& x) {
   const V root = sqrt(x.value);
-  return Dual<V, N>::of(root,
-                        [&](int i) { return x.tangent[i] == 0 ? 0 : x.tangent[i] / (2 * root); });
+  const V slope = V(Element<V>(0.5)) / root;
+  return Dual<V, N>::of(
+      root, [&](int i) { return select(nonzero(x.tangent[i]), x.tangent[i] * slope, V()); });
 }
 
 }  // namespace tensorad::TENSORAD_TARGET

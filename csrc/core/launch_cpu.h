@@ -20,6 +20,28 @@ namespace driver {
 inline constexpr int64_t kTaskCost = 1 << 15;  // less work than this is not worth a thread
 inline constexpr int64_t kMaxChunks = 1024;    // in a call, unless it has more rows than that
 
+// Asks whether the call was interrupted after about a millisecond of work, and, unless it
+// waits, at the start.
+class Pacer {
+ public:
+  Pacer(const Context& context, int64_t step_cost, bool waits = false)
+      : context_(context), step_cost_(step_cost), until_look_(waits ? kCostBetweenLooks : 0) {}
+
+  bool interrupted() {
+    until_look_ -= step_cost_;
+    if (until_look_ > 0 || context_.interrupted == nullptr) return false;
+    until_look_ = kCostBetweenLooks;
+    return context_.interrupted(context_.owner);
+  }
+
+ private:
+  static constexpr int64_t kCostBetweenLooks = 1 << 20;
+
+  const Context& context_;
+  int64_t step_cost_;
+  int64_t until_look_;
+};
+
 class Chunks {
  public:
   explicit Chunks(Work work) : work_(work) {
@@ -42,15 +64,19 @@ class Chunks {
       const int64_t end = smaller(total(), (task + 1) * per_task_);
       for (int64_t chunk = task * per_task_; chunk < end; ++chunk) body(chunk);
     });
+    context.throw_if_interrupted();
   }
 
   // The kernel is copied so that the compiler can keep its fields in registers across stores.
   template <int kStep, class Kernel, class... Extra>
-  [[gnu::flatten]] void sweep(int64_t chunk, const Kernel kernel, Extra&... extra) const {
+  [[gnu::flatten]] void sweep(const Context& context, int64_t chunk, const Kernel kernel,
+                              Extra&... extra) const {
     const int64_t row = chunk / per_row_;
     const int64_t begin = (chunk % per_row_) * size_;
     const int64_t end = smaller(work_.items, begin + size_);
-    for (int64_t first = begin; first < end; first += kStep) {
+    // A short chunk does not look: a call may have millions of them.
+    Pacer pacer(context, work_.cost * kStep, (end - begin) * work_.cost < kTaskCost);
+    for (int64_t first = begin; first < end && !pacer.interrupted(); first += kStep) {
       kernel(row, first, static_cast<int>(smaller<int64_t>(kStep, end - first)), extra...);
     }
   }
@@ -83,7 +109,7 @@ template <int kStep, class Kernel>
 void for_each(const Context& context, Work work, const Kernel& kernel,
               size_t /*shared_bytes_per_thread*/ = 0) {
   const driver::Chunks chunks(work);
-  chunks.run(context, [&](int64_t chunk) { chunks.sweep<kStep>(chunk, kernel); });
+  chunks.run(context, [&](int64_t chunk) { chunks.sweep<kStep>(context, chunk, kernel); });
 }
 
 template <int kStep, class Kernel>
@@ -96,7 +122,7 @@ void sum_fixed(const Context& context, Work work, const Kernel& kernel) {
   chunks.run(context, [&](int64_t chunk) {
     if (is_skipped(kernel, chunk / chunks.per_row())) return;
     Wide<S> sums[kSums];
-    chunks.sweep<kStep>(chunk, kernel, sums);
+    chunks.sweep<kStep>(context, chunk, kernel, sums);
     double totals[kSums];
     for (int i = 0; i < kSums; ++i) totals[i] = lane_sum<S>(sums[i]);
     if (split) {
@@ -121,7 +147,7 @@ void sum_binned(const Context& context, Work work, int bins, const Kernel& kerne
     if (is_skipped(kernel, chunk / chunks.per_row())) return;
     const driver::Bins own{partials + (chunk * bins)};
     for (int bin = 0; bin < bins; ++bin) own.totals[bin] = 0;
-    chunks.sweep<kStep>(chunk, kernel, own);
+    chunks.sweep<kStep>(context, chunk, kernel, own);
   });
   for (int64_t row = 0; row < work.rows; ++row) {
     if (is_skipped(kernel, row)) continue;

@@ -54,18 +54,21 @@ void launch(const Context& context, void (*kernel)(Arguments...), int64_t blocks
 
 // How many blocks of this kernel the current GPU holds at once.
 template <auto kKernel>
-int64_t resident_blocks() {
+int64_t resident_blocks(size_t shared_bytes = 0) {
   thread_local int cached_device = -1;
+  thread_local size_t cached_bytes = 0;
   thread_local int64_t cached_blocks = 0;
   int device = 0;
   check(cudaGetDevice(&device));
-  if (device != cached_device) {
+  if (device != cached_device || shared_bytes != cached_bytes) {
     int processors = 0;
     int per_processor = 0;
     check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device));
-    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_processor, kKernel, kThreads, 0));
+    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_processor, kKernel, kThreads,
+                                                        shared_bytes));
     cached_blocks = int64_t{processors} * per_processor;
     cached_device = device;
+    cached_bytes = shared_bytes;
   }
   return cached_blocks;
 }

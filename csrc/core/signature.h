@@ -19,7 +19,7 @@ enum Trait : uint8_t {
   kBroadcasts = 1 << 1,  // its core axis may have length 1, or be missing
   kDense = 1 << 2,       // kernels need its core axes in memory, and not expanded
   kSaved = 1 << 3,       // an output that the derivative kernels read
-  kAuxiliary = 1 << 4,   // a real output that is not differentiated
+  kAuxiliary = 1 << 4,   // a real operand that is not differentiated
   kPackets = 1 << 5,     // kernels need each batch entry to start on a 16-byte boundary
 };
 
@@ -41,10 +41,12 @@ struct Axis {
   const char* owner;
   const char* unit;
   int64_t fixed_extent = -1;
-  // Or the extent of the axis `follows`, plus `extra`, rounded up to a multiple.
+  // Or the extent of the axis `follows`, or an option, plus `extra`, rounded up to a multiple.
   int follows = -1;
+  int option = -1;
   int64_t extra = 0;
   int64_t multiple = 1;
+  bool is_jacobian = false;  // it has an entry for each element of each differentiable input
 };
 
 struct Option {
@@ -61,9 +63,10 @@ struct Signature {
   std::vector<Operand> inputs{};
   std::vector<Operand> outputs{};
   std::vector<Option> options{};
-  int order = kMaxOrder;  // higher derivatives raise
+  int order = kMaxOrder;  // higher derivatives raise; at 0 there are no derivative ops
   // The value kernel itself computes and saves the derivatives by the inputs in Call::wanted.
-  // Otherwise tangents and second derivatives come from float64 kernels on dual numbers.
+  // Otherwise tangents, and in any case second derivatives, come from float64 kernels on dual
+  // numbers.
   bool saves_jacobian = false;
   // Rules that shapes alone cannot state. Operands may be read only if `on_host`.
   void (*check)(const char* label, const Call& call, bool on_host) = nullptr;

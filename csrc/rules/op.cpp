@@ -69,6 +69,7 @@ const std::vector<Op>& ops() {
     std::vector<Op> list;
     for (const Signature& function : functions()) {
       for (const Mode mode : {Mode::kValue, Mode::kTangent, Mode::kBackward}) {
+        if (function.order == 0 && mode != Mode::kValue) break;
         list.push_back(make_op(function, mode, static_cast<int>(list.size())));
       }
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "core/error.h"
@@ -9,17 +10,31 @@
 
 namespace tensorad {
 
+template <class Tensor>
+void check_options(const Op& op, const Arguments<Tensor>& arguments) {
+  for (size_t i = 0; i < op.function->options.size(); ++i) {
+    const Option& option = op.function->options[i];
+    const int64_t value = arguments.options[i];
+    if (value < option.min || value > option.max) {
+      fail(Fault::kValue, op.label, ": ", option.name, " must be from ", option.min, " to ",
+           option.max, ", but is ", value);
+    }
+  }
+}
+
 template <class Size>
 class Shapes {
  public:
   // `sizes_of(tensor)` gives a random-access range of Size.
   template <class Tensor, class SizesOf>
   Shapes(const Op& op, const Arguments<Tensor>& arguments, SizesOf sizes_of) : op_(op) {
+    check_options(op, arguments);
     extents_.fill(1);
     for (size_t axis = 0; axis < op.function->axes.size(); ++axis) {
-      const int64_t fixed = op.function->axes[axis].fixed_extent;
-      bound_[axis] = fixed >= 0;
-      if (bound_[axis]) extents_[axis] = fixed;
+      const Axis& rule = op.function->axes[axis];
+      bound_[axis] = rule.fixed_extent >= 0 || rule.option >= 0;
+      if (rule.fixed_extent >= 0) extents_[axis] = rule.fixed_extent;
+      if (rule.option >= 0) extents_[axis] = arguments.options[rule.option] + rule.extra;
     }
     // Operands that cannot broadcast fix the extents first, so that errors blame the others.
     for (const bool broadcasts : {false, true}) {
@@ -32,6 +47,18 @@ class Shapes {
         }
       }
     }
+    for (size_t axis = 0; axis < op.function->axes.size(); ++axis) {
+      if (op.function->axes[axis].is_jacobian) bind_jacobian(static_cast<int>(axis), arguments);
+    }
+  }
+
+  // How many entries of a Jacobian an input has.
+  template <class Tensor>
+  [[nodiscard]] Size jacobian_entries(const Arguments<Tensor>& arguments, int input) const {
+    const Operand& operand = op_.function->inputs[input];
+    Size entries = operand.differentiable() && arguments.tensors[kInputs][input].defined() ? 1 : 0;
+    for (const int axis : operand.axes) entries = entries * extents_[axis];
+    return entries;
   }
 
   [[nodiscard]] const std::vector<Size>& batch() const { return batch_; }
@@ -78,6 +105,19 @@ class Shapes {
     }
   }
 
+  template <class Tensor>
+  void bind_jacobian(int axis, const Arguments<Tensor>& arguments) {
+    Size entries = 0;
+    for (int input = 0; std::cmp_less(input, op_.function->inputs.size()); ++input) {
+      entries = entries + jacobian_entries(arguments, input);
+    }
+    if (bound_[axis] && extents_[axis] != entries) {
+      fail(Fault::kValue, op_.label, ": the saved Jacobian has ", extents_[axis],
+           " entries but the inputs have ", entries);
+    }
+    extents_[axis] = entries;
+  }
+
   void bind(int axis, const Size& size) {
     extents_[axis] = size;
     bound_[axis] = true;
@@ -94,18 +134,6 @@ class Shapes {
   std::array<Size, kMaxAxes> extents_;
   std::array<bool, kMaxAxes> bound_{};
 };
-
-template <class Tensor>
-void check_options(const Op& op, const Arguments<Tensor>& arguments) {
-  for (size_t i = 0; i < op.function->options.size(); ++i) {
-    const Option& option = op.function->options[i];
-    const int64_t value = arguments.options[i];
-    if (value < option.min || value > option.max) {
-      fail(Fault::kValue, op.label, ": ", option.name, " must be from ", option.min, " to ",
-           option.max, ", but is ", value);
-    }
-  }
-}
 
 // A backward op computes only the gradients that were asked for.
 template <class Tensor>

@@ -5,7 +5,13 @@
 #include "core/kernel_set.h"
 #include "kernels/bonds/schedule.h"
 #include "rules/op.h"
+#include "torch/interrupts.h"
 #include "torch/threads.h"
+
+extern "C" [[gnu::visibility("default")]] void tensorad_set_python_hooks(
+    const tensorad::torch_frontend::PythonHooks* hooks) {
+  set_python_hooks(*hooks);
+}
 
 // Null if $TENSORAD_SIMD names no level.
 extern "C" [[gnu::visibility("default")]] const char* tensorad_simd_level() {

@@ -4,11 +4,14 @@
 #include <c10/core/DeviceGuard.h>
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "rules/shapes.h"
+#include "torch/interrupts.h"
 #include "torch/stack.h"
 #include "torch/threads.h"
 
@@ -109,6 +112,9 @@ class Binder {
           .data_ptr();
     };
     call.context.parallel_for = parallel_for;
+    call.context.interrupted = [](void* owner) {
+      return static_cast<Binder*>(owner)->watch_.interrupted();
+    };
   }
 
   // A view of the tensor, or of a copy if its dtype or strides do not suit the kernels.
@@ -161,6 +167,7 @@ class Binder {
   bool pointwise_;
   int64_t outer_rank_;  // the leading dimensions that make a Call's rows
   std::vector<Tensor> kept_;
+  InterruptWatch watch_;
 };
 
 Views& views_of(Call& call, int group) {
@@ -195,7 +202,6 @@ void parallel_for(int64_t tasks, Context::Task task, const void* closure) {
 Operands<Tensor> run_kernel(const Op& op, Arguments<Tensor>& arguments,
                             const c10::OperatorHandle& /*handle*/, c10::DispatchKeySet /*keys*/) {
   const Shapes<int64_t> shapes(op, arguments, [](const Tensor& tensor) { return tensor.sizes(); });
-  check_options(op, arguments);
   const at::ScalarType dtype = check_dtypes(op, arguments);
   const at::Device device = check_devices(op, arguments);
   const c10::DeviceGuard guard(device);
@@ -206,13 +212,18 @@ Operands<Tensor> run_kernel(const Op& op, Arguments<Tensor>& arguments,
   call.order = directions + (op.mode == Mode::kBackward ? 1 : 0);
   call.options = arguments.options;
   call.wanted = arguments.wanted;
-  const bool on_dual_numbers = directions > 0 && !op.function->saves_jacobian;
+  const bool on_dual_numbers = op.function->saves_jacobian ? call.order > 1 : directions > 0;
   const at::ScalarType computed = on_dual_numbers ? at::kDouble : dtype;
   call.precision = computed == at::kFloat ? Precision::kFloat32 : Precision::kFloat64;
   const at::TensorOptions options = at::TensorOptions(device).dtype(computed);
 
   Binder binder(op, arguments, shapes, options);
   binder.describe(call);
+  for (int input = 0; input < kMaxOperands; ++input) {
+    const bool exists = std::cmp_less(input, op.function->inputs.size());
+    call.jacobian_offset[input + 1] =
+        call.jacobian_offset[input] + (exists ? shapes.jacobian_entries(arguments, input) : 0);
+  }
   for (const Slot& slot : op.tensors) {
     views_of(call, slot.group)[slot.position] = binder.bind(arguments[slot], slot.operand);
   }
@@ -227,7 +238,13 @@ Operands<Tensor> run_kernel(const Op& op, Arguments<Tensor>& arguments,
       call.results[slot.position] = {result.data_ptr(), result.numel() / call.batch, 1};
     }
   }
-  if (call.batch > 0) launch(op, call, device, on_dual_numbers);
+  try {
+    if (call.batch > 0) launch(op, call, device, on_dual_numbers);
+  } catch (const Interrupted&) {  // Python raises on return, so no caller should see these
+    for (Tensor& result : results) {
+      if (result.defined()) result.fill_(result.is_floating_point() ? NAN : -1);
+    }
+  }
   for (Tensor& result : results) {
     if (computed != dtype && result.defined()) result = result.to(dtype);
   }
@@ -238,7 +255,6 @@ Operands<Tensor> run_meta(const Op& op, Arguments<Tensor>& arguments,
                           const c10::OperatorHandle& /*handle*/, c10::DispatchKeySet /*keys*/) {
   const Shapes<c10::SymInt> shapes(op, arguments,
                                    [](const Tensor& tensor) { return tensor.sym_sizes(); });
-  check_options(op, arguments);
   const at::ScalarType dtype = check_dtypes(op, arguments);
   Operands<Tensor> results;
   for (const Slot& slot : op.results) {

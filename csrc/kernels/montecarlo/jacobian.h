@@ -11,8 +11,8 @@ namespace tensorad::TENSORAD_TARGET {
 template <class T>
 struct ContractJacobian {
   Source<T> jacobian;
-  Source<T> factors[kMaxOperands];
-  Sink<T> results[kMaxOperands];
+  Source<T> factors[8];
+  Sink<T> results[8];
   int result_stride;
   int factor_stride;
 
@@ -24,7 +24,7 @@ struct ContractJacobian {
                             {},
                             backward ? 1 : parameters,
                             backward ? parameters : 1};
-    for (int i = 0; i < kMaxOperands; ++i) {
+    for (int i = 0; i < 8; ++i) {
       kernel.factors[i] = Source<T>::of(backward ? call.cotangents[i] : call.directions[0][i]);
       kernel.results[i] = result_sink<T>(call, i);
     }
@@ -32,15 +32,15 @@ struct ContractJacobian {
   }
 
   TENSORAD_INLINE void operator()(int64_t contract, int64_t /*first*/, int /*count*/) const {
-    T factor[kMaxOperands];
+    T factor[8];
     TENSORAD_UNROLL
-    for (int j = 0; j < kMaxOperands; ++j) factor[j] = factors[j].row(contract)[0];
+    for (int j = 0; j < 8; ++j) factor[j] = factors[j].row(contract)[0];
     TENSORAD_UNROLL
-    for (int i = 0; i < kMaxOperands; ++i) {
+    for (int i = 0; i < 8; ++i) {
       if (!results[i]) continue;
       T sum = 0;
       TENSORAD_UNROLL
-      for (int j = 0; j < kMaxOperands; ++j) {
+      for (int j = 0; j < 8; ++j) {
         if (factor[j] == 0) continue;
         sum += factor[j] * jacobian.row(contract)[(i * result_stride) + (j * factor_stride)];
       }
