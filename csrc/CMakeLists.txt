@@ -8,7 +8,12 @@ set(KERNEL_SOURCES
     kernels/bonds/yield_risk.cpp
     kernels/bonds/zero_coupon.cpp
     kernels/bonds/zero_rate.cpp
-    kernels/montecarlo/gbm_price.cpp)
+    kernels/montecarlo/exercise.cpp
+    kernels/montecarlo/gbm.cpp
+    kernels/montecarlo/heston.cpp
+    kernels/montecarlo/loadings.cpp
+    kernels/montecarlo/local_vol.cpp
+    kernels/montecarlo/multi_gbm.cpp)
 
 add_library(tensorad_options INTERFACE)
 target_include_directories(tensorad_options INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")

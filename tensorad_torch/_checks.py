@@ -50,9 +50,7 @@ def host_array(label: str, name: str, value: object) -> NDArray[Any]:
         raise TypeError(
             f"{label}: {name} must be a number, a tensor or an array of numbers ({error})"
         ) from None
-    if array.dtype.kind == "O" and all(
-        _is_number(x) for x in array.flat
-    ):  # from pandas
+    if array.dtype.kind == "O" and all(_is_number(x) for x in array.flat):  # from pandas
         array = array.astype(np.float64)
     if array.dtype.kind not in "iuf":
         raise TypeError(
@@ -85,6 +83,18 @@ def check_values(label: str, name: str, value: object, rule: Rule) -> None:
         raise ValueError(
             f"{label}: {element(name, index)} must be {rule.wording}, "
             f"but is {found:g}{rule.hint(found)}"
+        )
+
+
+def check_rising(label: str, name: str, knots: object) -> None:
+    """Along the last axis."""
+    values = np.atleast_1d(host_array(label, name, knots))
+    falls = np.diff(values) <= 0
+    if falls.any():
+        *row, k = first_true(falls)
+        raise ValueError(
+            f"{label}: {name} must rise, but {element(name, (*row, k + 1))} is "
+            f"{values[(*row, k + 1)]:g} after {values[(*row, k)]:g}"
         )
 
 

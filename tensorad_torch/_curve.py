@@ -42,14 +42,7 @@ def _check_knots(label: str, name: str, knots: Numeric, rule: checks.Rule) -> No
     if torch.compiler.is_compiling():  # as for a tensor, bad knots then give NaN
         return
     checks.check_values(label, name, knots, rule)
-    values = np.atleast_1d(checks.host_array(label, name, knots))
-    falls = np.diff(values) <= 0
-    if falls.any():
-        *row, k = checks.first_true(falls)
-        raise ValueError(
-            f"{label}: {name} must rise, but {checks.element(name, (*row, k + 1))} is "
-            f"{values[(*row, k + 1)]:g} after {values[(*row, k)]:g}"
-        )
+    checks.check_rising(label, name, knots)
 
 
 def _moved(tensor: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:

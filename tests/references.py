@@ -3,9 +3,6 @@
 Arguments are named as in the raw ops, and have any leading batch axes.
 """
 
-import math
-
-import numpy as np
 import torch
 
 
@@ -175,50 +172,3 @@ def portfolio_value(flows, spread, knots, zero_rates, holdings, **options):
     curves = {"knots": per_scenario(knots), "zero_rates": zero_rates}
     prices = price(flows, per_scenario(spread), **curves, **options)
     return (prices * per_scenario(holdings)).sum(-1) / 100
-
-
-def philox(counter, key):
-    """Philox4x32-10 on arrays of 32-bit words held in uint64."""
-    low_word, half = np.uint64(0xFFFFFFFF), np.uint64(32)
-    c0, c1, c2, c3 = (np.asarray(word, np.uint64) for word in counter)
-    k0, k1 = key
-    for _ in range(10):
-        p0, p1 = c0 * np.uint64(0xD2511F53), c2 * np.uint64(0xCD9E8D57)
-        c0, c2 = (p1 >> half) ^ c1 ^ np.uint64(k0), (p0 >> half) ^ c3 ^ np.uint64(k1)
-        c1, c3 = p1 & low_word, p0 & low_word
-        k0, k1 = (k0 + 0x9E3779B9) % 2**32, (k1 + 0xBB67AE85) % 2**32
-    return c0, c1, c2, c3
-
-
-def normal_draws(seed, paths, steps):
-    """The documented draws, `[paths, steps]`."""
-    path, block = np.meshgrid(np.arange(paths), np.arange(-(-steps // 6)), indexing="ij")
-    *radii, angles = philox(
-        (path, block, 0 * path, 0 * path), (seed % 2**32, seed >> 32 & 2**32 - 1)
-    )
-    draws = []
-    for i, word in enumerate(np.array(radii).astype(np.int64)):
-        radius = np.sqrt(-2 * np.log((word + 0.5) / 2**32))
-        turn = ((angles.astype(np.int64) >> 8 * i) % 256 * 256 + word % 256 + 0.5) / 2**16 - 0.5
-        draws += [radius * np.cos(2 * np.pi * turn), radius * np.sin(2 * np.pi * turn)]
-    return torch.from_numpy(np.stack(draws, -1).reshape(paths, -1)[:, :steps])
-
-
-def gbm_price(spot, rate, vol, dividend, strike, maturity, draws, average, is_call):
-    paths, steps = draws.shape
-    dt = maturity / steps
-    drift, diffusion = (rate - dividend - vol**2 / 2) * dt, vol * dt.sqrt()
-    growth = (drift[..., None, None] + diffusion[..., None, None] * draws.to(spot)).cumsum(-1)
-    mean = growth.mean(-1).exp() if average else growth.exp().mean(-1)
-    cash = ((spot[..., None] * mean - strike[..., None]) * (1 if is_call else -1)).relu()
-    cash = cash * torch.exp(-rate * maturity)[..., None]
-    return cash.mean(-1), cash.std(-1) / math.sqrt(paths)
-
-
-def geometric_asian(spot, rate, vol, dividend, strike, maturity, steps, kind):
-    """The closed form: the average is lognormal. One step gives Black-Scholes."""
-    mean = spot.log() + (rate - dividend - vol**2 / 2) * maturity * (steps + 1) / (2 * steps)
-    deviation = vol * (maturity * (steps + 1) * (2 * steps + 1) / (6 * steps**2)).sqrt()
-    sign, d2 = 1 if kind == "call" else -1, (mean - strike.log()) / deviation
-    asset = torch.exp(mean + deviation**2 / 2) * torch.special.ndtr(sign * (d2 + deviation))
-    return sign * torch.exp(-rate * maturity) * (asset - strike * torch.special.ndtr(sign * d2))

@@ -7,7 +7,7 @@ import torch
 
 import tensorad_torch as tad
 
-from . import references
+from . import mc_references
 from .books import assert_close, f64
 
 pytestmark = [pytest.mark.cuda, pytest.mark.huge]
@@ -99,5 +99,5 @@ def test_monte_carlo_in_constant_memory(paths, steps):
     value, stderr = simulate(paths)
     value.backward()
     assert torch.cuda.max_memory_allocated() - before < 16 * 2**20
-    assert abs(value - references.geometric_asian(*contract, steps, "call")) < 4 * stderr
+    assert abs(value - mc_references.geometric_asian(*contract, steps, "call")) < 4 * stderr
     assert simulate(paths // 2).value != value  # it would be equal if the path counter wrapped

@@ -10,7 +10,7 @@ from scipy import stats
 import tensorad_torch as tad
 from tensorad_torch.mc import GBM, Asian, European
 
-from . import references
+from . import mc_references
 from .books import assert_close, f64
 
 CONTRACT = {
@@ -31,14 +31,19 @@ def simulate(spot, rate, vol, dividend, strike, maturity, *, steps, kind, **opti
 
 def test_reference_philox_gives_the_published_vectors():
     """From the Random123 distribution. The contract tests hold the kernels to this reference."""
-    assert references.philox([0] * 4, [0] * 2) == (0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8)
+    assert mc_references.philox([0] * 4, [0] * 2) == (
+        0x6627E8D5,
+        0xE169C58D,
+        0xBC57AC4C,
+        0x9B00DBD8,
+    )
     digits_of_pi = [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344], [0xA4093822, 0x299F31D0]
-    assert references.philox(*digits_of_pi) == (0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1)
+    assert mc_references.philox(*digits_of_pi) == (0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1)
 
 
 def test_the_draws_are_independent_standard_normals():
     paths = 400_000
-    draws = references.normal_draws(7, paths, 12).numpy()
+    draws = mc_references.normal_draws(7, paths, 12).numpy()
     assert stats.kstest(draws.ravel(), "norm").pvalue > 0.01
     assert abs(stats.kurtosis(draws.ravel())) < 4 * math.sqrt(24 / draws.size)
     correlations = np.corrcoef(np.hstack([draws, draws**2]).T) - np.eye(24)
@@ -55,7 +60,7 @@ def test_price_and_every_greek_match_the_closed_form(steps, kind, device, dtype)
     samples = torch.stack([estimate.value, *torch.autograd.grad(estimate.value.sum(), leaves)])
 
     exact = [f64(x, device, requires_grad=True) for x in CONTRACT.values()]
-    value = references.geometric_asian(*exact, steps, kind)
+    value = mc_references.geometric_asian(*exact, steps, kind)
     truths = torch.stack([value, *torch.autograd.grad(value, exact)])
     errors = samples.std(1) / math.sqrt(runs)
     assert ((samples.mean(1) - truths).abs() < 4 * errors).all()
@@ -66,7 +71,7 @@ def test_the_95_percent_interval_covers_95_percent(device):
     value, stderr = simulate(
         *CONTRACT.values(), steps=1, kind="call", paths=4096, device=device, seed=torch.arange(2000)
     )
-    truth = references.geometric_asian(*(f64(x) for x in CONTRACT.values()), 1, "call")
+    truth = mc_references.geometric_asian(*(f64(x) for x in CONTRACT.values()), 1, "call")
     assert 0.935 < ((value - truth).abs() < 1.96 * stderr).double().mean() < 0.965
 
 

@@ -65,6 +65,8 @@ struct PhiloxBlock {
   W word[4];
 };
 
+// On the GPU, kHoldsKeys spends twenty registers on the rounds' keys, to save as many additions.
+template <bool kHoldsKeys>
 class Philox {
  public:
   TENSORAD_INLINE explicit Philox(uint64_t key) {
@@ -74,8 +76,10 @@ class Philox {
       keys_[round][1] = static_cast<uint32_t>(key >> 32) + (round * 0xBB67AE85U);
 #ifdef __CUDACC__
       // Hides where the keys came from, or the compiler works them out again for every block.
-      asm volatile("mov.b32 %0, %0; mov.b32 %1, %1;"
-                   : "+r"(keys_[round][0]), "+r"(keys_[round][1]));
+      if constexpr (kHoldsKeys) {
+        asm volatile("mov.b32 %0, %0; mov.b32 %1, %1;"
+                     : "+r"(keys_[round][0]), "+r"(keys_[round][1]));
+      }
 #endif
     }
   }

@@ -106,7 +106,8 @@ __global__ void __launch_bounds__(kThreads, min_blocks<Kernel>())
     sum_by_teams_kernel(const __grid_constant__ Kernel kernel,
                         const __grid_constant__ TeamPlan plan) {
   extern __shared__ double columns[];
-  const int warp = static_cast<int>(threadIdx.x) / kWarpSize;
+  // The shuffle tells the compiler that a whole warp shares this, and all that follows from it.
+  const int warp = __shfl_sync(kWholeWarp, static_cast<int>(threadIdx.x) / kWarpSize, 0);
   const int64_t index = (int64_t{blockIdx.x} * kWarps) + warp;
   char* shared = reinterpret_cast<char*>(columns) + (warp * plan.shared_bytes);
   if (index < plan.teams) plan.run<S>(index, shared, kernel, [] { return false; });

@@ -1,6 +1,26 @@
 """Monte Carlo prices with standard errors, whose Greeks come from `backward()`."""
 
-from ._contracts import GBM, Asian, European
-from ._price import Estimate, price
+from ._models import GBM, Heston, LocalVol, MultiGBM
+from ._payoffs import Asian, Barrier, Basket, Bermudan, BestOf, Digital, European, Lookback, WorstOf
+from ._price import Estimate, Paths, greeks, price, simulate
 
-__all__ = ["GBM", "Asian", "Estimate", "European", "price"]
+__all__ = [
+    "GBM",
+    "Asian",
+    "Barrier",
+    "Basket",
+    "Bermudan",
+    "BestOf",
+    "Digital",
+    "Estimate",
+    "European",
+    "Heston",
+    "LocalVol",
+    "Lookback",
+    "MultiGBM",
+    "Paths",
+    "WorstOf",
+    "greeks",
+    "price",
+    "simulate",
+]

@@ -147,24 +147,3 @@ def _quoted_by_price(sample, quote, reference):
 
 curve_prices = _quoted_by_price(spreads, "spread", references.price)
 yield_prices = _quoted_by_price(yields, "ytm", references.price_from_yield)
-
-
-def gbm(case):
-    is_call = case.variant < 2
-    # In the money, so that even two paths give a standard error that is not zero.
-    strikes = (50, 95) if is_call else (110, 200)
-    if case.size < 20:
-        strikes = (10, 20) if is_call else (400, 500)
-    return {
-        "spot": uniform(95, 105),
-        "rate": uniform(0.01, 0.05),
-        "vol": uniform(0.15, 0.3, *case.batch),
-        "dividend": uniform(0, 0.02),
-        "strike": uniform(*strikes, *case.batch[-1:]),
-        "maturity": uniform(0.5, 1.5),
-        "seed": torch.tensor(-(2**40) - 12345),
-        "paths": max(case.size, 3),
-        "steps": case.flows + case.variant,
-        "average": case.variant % 2,
-        "is_call": int(is_call),
-    }

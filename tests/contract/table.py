@@ -8,8 +8,8 @@ import torch
 
 import tensorad_torch  # noqa: F401  (registers the ops)
 
-from .. import references
-from . import samples
+from .. import mc_references, references
+from . import mc_samples, samples
 from .samples import on_sliced_book
 
 
@@ -31,6 +31,7 @@ class Row:
     largest: int = 2**31  # the largest size that the reference can check in good time
     smallest: int = 0
     floor: float = 8  # the error allowed beyond PyTorch's own, in units of float32's epsilon
+    variants: int = 4  # those beyond four have their values and first derivatives checked
     split: Callable = tuple  # parts results that hold several quantities, to judge each by its size
     function: "Row | None" = None  # for a derivative op, the row of what it differentiates
 
@@ -45,7 +46,7 @@ class Row:
     def raw_arguments(self, arguments):
         """Positional, with the saved results and the mask that the op also takes."""
         schema = self.op._schema.arguments
-        everything = {"wanted": 2**8 - 1}  # a value op needs no mask: autograd fills it in
+        everything = {"wanted": 2**18 - 1}  # a value op needs no mask: autograd fills it in
         given = (everything if self.function else {"wanted": 0}) | arguments
         if self.function and any(argument.name.startswith("saved_") for argument in schema):
             op = self.function.op
@@ -58,8 +59,11 @@ class Row:
         results = as_tuple(self.op(*self.raw_arguments(arguments)))
         if not self.name.endswith("_backward"):
             return self.split(results[: self.outputs])
-        inputs = (arguments[result.name.removeprefix("d_")] for result in self.op._schema.returns)
-        return tuple(grad.sum_to_size(x.shape) for grad, x in zip(results, inputs, strict=True))
+        names = (result.name.removeprefix("d_") for result in self.op._schema.returns)
+        by_name = dict(zip(names, results, strict=True))
+        return tuple(
+            by_name[name].sum_to_size(x.shape) for name, x in arguments.items() if name in by_name
+        )
 
     def expected(self, **arguments):
         return self.split(as_tuple(self.reference(**arguments)))
@@ -115,10 +119,9 @@ def _derivative_rows(row):
     ]
 
 
-def _gbm_reference(seed, paths, steps, **contract):
-    with torch._C._DisableFuncTorch():  # NumPy makes the draws, outside any transform
-        draws = references.normal_draws(int(seed), paths, steps)
-    return references.gbm_price(draws=draws, **contract)
+def _simulation_row(name, sample, reference, outputs, order, variants):
+    """On the GPU, float32 draws and steps come from instructions that are good to 2^-21."""
+    return Row(name, sample, reference, outputs, order, smallest=1, floor=32, variants=variants)
 
 
 def _columns(results):
@@ -152,10 +155,13 @@ FUNCTIONS = [
     Row("_bond_risk", samples.risk, on_sliced_book(references.risk), outputs=5, split=_columns),
     Row("_bond_yield_risk", samples.yield_risk, on_sliced_book(references.yield_risk), outputs=4),
     Row("_bond_portfolio_value", samples.portfolio, on_sliced_book(references.portfolio_value)),
-    # On the GPU, float32 draws come from instructions that are good to 2^-21.
-    Row("_mc_gbm_price", samples.gbm, _gbm_reference, outputs=2, order=1, smallest=1, floor=32),
+    *(_simulation_row(*each) for each in mc_samples.FUNCTIONS),
+    Row("_mc_loadings", mc_samples.correlations, mc_references.loadings, smallest=1),
 ]
 ROWS = [each for row in FUNCTIONS for each in (row, *_derivative_rows(row))]
+
+# Ops that give indices have no derivatives, and tests of their own.
+INDEX_OPS = {"_mc_exercise"}
 
 every_row = pytest.mark.parametrize("row", ROWS, ids=str)
 every_function = pytest.mark.parametrize("row", FUNCTIONS, ids=str)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from .samples import Case
-from .table import ROWS, bind, every_function, every_row, is_real
+from .table import INDEX_OPS, ROWS, bind, every_function, every_row, is_real
 from .tools import (
     MEDIUM,
     SMALL,
@@ -42,11 +42,16 @@ CASES = [
 ]
 
 
+# Equal elements would not be valid.
+NOT_CONSTANT = {"knots", "tenors", "times", "surface_times", "surface_spots", "correlation"}
+
+
 def cases():
     for row in ROWS:
-        for case in dict.fromkeys(SANITIZED + CASES):
+        extra = [Case(70, (2,), variant, flows=7) for variant in range(4, row.variants)]
+        for case in dict.fromkeys(SANITIZED + CASES + extra):
             if case.size <= row.largest:
-                marks = [pytest.mark.sanitizer] * (case in SANITIZED)
+                marks = [pytest.mark.sanitizer] * (case in SANITIZED + extra)
                 yield pytest.param(row, case, id=f"{row}-{case}", marks=marks)
 
 
@@ -64,7 +69,7 @@ def pytorch_errors(row, arguments):
 def test_every_registered_op_has_a_row():
     names = torch._C._dispatch_get_all_op_names()
     registered = {name.partition("::")[2] for name in names if name.startswith("tensorad::")}
-    assert registered == {row.name for row in ROWS}
+    assert registered == {row.name for row in ROWS} | INDEX_OPS
 
 
 @pytest.mark.parametrize(("row", "case"), list(cases()))
@@ -134,8 +139,8 @@ def test_layout_does_not_change_the_bits(row, device, dtype):
 def test_expanded_arguments(row, device):
     arguments = moved(row.sample(Case(7, (3,))), device)
     for name, x in arguments.items():
-        if not is_real(x) or x.dim() == 0 or name in ("knots", "tenors", "times"):
-            continue  # equal knots or times would not be valid
+        if not is_real(x) or x.dim() == 0 or name in NOT_CONSTANT:
+            continue
         for dim in {0, -1}:
             expanded = x.narrow(dim, 0, 1).expand(x.shape)
             actual = row.call(**arguments | {name: expanded})

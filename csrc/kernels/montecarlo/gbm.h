@@ -1,53 +1,85 @@
 // The model role: geometric Brownian motion, stepped exactly.
 #pragma once
 
-#include "core/lanes.h"
+#include "kernels/montecarlo/state.h"
 
 namespace tensorad::TENSORAD_TARGET {
 
-// What a path depends on. Paths carry tangents to these two, whatever the number of parameters.
-template <class X>
-struct GbmCoefficients {
-  X drift;      // of log2(spot), per step
-  X diffusion;  // its standard deviation per step
-};
-inline constexpr int kGbmDirections = 2;
+template <class S>
+struct Gbm {
+  using N = Lanes<S>;
+  using T = Element<S>;
+  enum Own : uint8_t { kDeviation = kFirstCoefficient };
+  static constexpr int kCoefficients = kDeviation + 1;
+  static constexpr int kLastInput = mc::kVol;
+  static constexpr int64_t kInputsOfSteps = 1 << mc::kVol;
+  static constexpr bool kDependsOnTime = false;
+  static constexpr bool kHasAssets = false;
+  static constexpr bool kHasVariance = false;
+  static constexpr bool kReadsSpot = false;  // if not, a shock to one step scales the whole path
 
-template <class X>
-TENSORAD_INLINE GbmCoefficients<X> gbm_coefficients(const X& rate, const X& vol, const X& dividend,
-                                                    const X& step_length) {
-  using T = Element<X>;
-  return {(rate - dividend - (vol * vol * T(0.5))) * step_length * T(kLog2E),
-          vol * sqrt(step_length) * T(kLog2E)};
-}
+  explicit Gbm(const Call& /*call*/) {}
+  static int factors() { return 1; }
+  TENSORAD_HOST_INLINE static TeamNeeds needs(int64_t /*wanted*/) { return {}; }
 
-// After n steps with draws that sum to w, log2(spot / first spot) = drift n + diffusion w.
-template <class T, bool kTangents>
-class GbmPath {
- public:
-  using V = Lanes<T>;
-  using Number = std::conditional_t<kTangents, Dual<V, kGbmDirections>, V>;
-
-  TENSORAD_INLINE explicit GbmPath(GbmCoefficients<T> coefficients) : coefficients_(coefficients) {}
-
-  TENSORAD_INLINE void advance(V draw) {
-    steps_ += 1;
-    draws_ += draw;
+  template <class X>
+  TENSORAD_INLINE static int coefficients(const Contract<X, S>& contract, int step, X* out) {
+    out[kDeviation] = contract(mc::kVol) * sqrt(contract.length(step));
+    return 0;
   }
 
-  [[nodiscard]] TENSORAD_INLINE Number log2_growth() const {
-    const V value = (draws_ * coefficients_.diffusion) + (steps_ * coefficients_.drift);
-    if constexpr (kTangents) {
-      return Number::of(value, [&](int i) { return i == 0 ? V(steps_) : draws_; });
-    } else {
-      return value;
+  template <class C>
+  TENSORAD_INLINE static bool is_sound(const C& contract) {
+    return contract.at_least(mc::kVol, 0);
+  }
+
+  template <class C>
+  TENSORAD_INLINE static double log_variance(const C& contract) {
+    return contract.value(mc::kVol) * contract.value(mc::kVol) * contract.value(mc::kMaturity);
+  }
+
+  template <class C>
+  TENSORAD_INLINE static void prepare(const C& /*contract*/) {}
+
+  template <class C>
+  TENSORAD_INLINE static bool has_derivative(const C& /*contract*/, int /*input*/,
+                                             bool /*needs_noise*/) {
+    return true;
+  }
+
+  struct Note {};
+
+  struct Path {
+    using Row = StepRow<S, kCoefficients>;
+
+    template <class Setup>
+    TENSORAD_INLINE Path(const Setup& /*setup*/, int64_t /*contract*/, const Team& /*team*/,
+                         char* /*scratch*/) {}
+
+    TENSORAD_INLINE static void start(PathState<N>& /*state*/) {}
+    TENSORAD_INLINE static void start_sweep() {}
+    TENSORAD_INLINE static void finish_sweep(const PathState<N>& /*cotangent*/) {}
+    TENSORAD_INLINE static Note look(const Row& /*row*/, const PathState<N>& /*state*/) {
+      return {};
     }
-  }
 
- private:
-  GbmCoefficients<T> coefficients_;
-  T steps_ = 0;
-  V draws_{};
+    TENSORAD_INLINE static Move<N> move(const Row& row, Note /*note*/,
+                                        const PathState<N>& /*state*/,
+                                        const StepDraws<Values<S>>& /*draws*/) {
+      return lognormal_move(splat(row.coefficient[kDeviation]));
+    }
+
+    template <class Payoff, class Through>
+    TENSORAD_INLINE static void pull_back(const Row& row, Note /*note*/,
+                                          const PathState<N>& /*before*/,
+                                          const StepDraws<Values<S>>& /*draws*/,
+                                          Through through_payoff, PathState<N>& /*cotangent*/,
+                                          N* by_coefficient) {
+      const N deviation = splat(row.coefficient[kDeviation]);
+      by_coefficient[kDeviation] +=
+          by_deviation(deviation, through_payoff(lognormal_move(deviation)));
+    }
+  };
 };
 
 }  // namespace tensorad::TENSORAD_TARGET

@@ -1,4 +1,4 @@
-// The positions of the Monte Carlo functions' operands and options, and their kernels.
+// The positions of the Monte Carlo functions' operands, axes and options, and their kernels.
 #pragma once
 
 #include <cstdint>
@@ -9,17 +9,92 @@
 
 namespace tensorad {
 
-namespace gbm {
-enum Input : uint8_t { kSpot, kRate, kVol, kDividend, kStrike, kMaturity, kSeed };
-inline constexpr int kParameters = kSeed;
-// The Jacobian holds the value's derivative by each parameter, then the standard error's.
-enum Output : uint8_t { kValue, kStandardError, kJacobian };
-inline constexpr int kEstimates = kJacobian;
-enum Choice : uint8_t { kPaths, kSteps, kAverage, kIsCall };
-enum Average : uint8_t { kArithmetic, kGeometric };
-}  // namespace gbm
+// Each model has a price function and a simulate function. Their inputs are the common ones, then
+// the model's own, and for a price then the payoff's.
+namespace mc {
+enum Input : uint8_t {
+  kSpot,
+  kRate,
+  kDividend,
+  kMaturity,
+  kTimes,     // the contract's dates, if they are uneven
+  kInterest,  // a curve's integral up to each step's end, which adds to the rate's
+  kSeed,
+  kSobol,  // direction numbers; without them the draws are pseudo-random
+  kFirstOfModel,
+};
+enum GbmInput : uint8_t { kVol = kFirstOfModel };
+enum HestonInput : uint8_t { kV0 = kFirstOfModel, kKappa, kTheta, kXi, kRho };
+enum LocalVolInput : uint8_t { kSurfaceTimes = kFirstOfModel, kSurfaceSpots, kSurfaceVols };
+enum MultiGbmInput : uint8_t { kLoadings = kFirstOfModel };
+// A contract with `part` p of `parts` takes samples p, p + parts and so on. A sample is a path, or
+// an antithetic pair. `exercise` gives each path's date of payment, for a Bermudan.
+enum PayoffInput : uint8_t { kStrike, kBarrier, kWeights = kBarrier, kRebate, kPart, kExercise };
+
+enum Extent : uint8_t {
+  kPathAxis,
+  kDateAxis,
+  kStepAxis,
+  kDimensionAxis,
+  kBitAxis,
+  kAssetAxis,
+  kSurfaceTimeAxis = kAssetAxis,
+  kSurfaceSpotAxis,
+  kResultAxis,  // a price's Jacobian, or a simulation's dates with time 0
+};
+enum Choice : uint8_t {
+  kPaths,
+  kDates,
+  kSteps,
+  kAntithetic,
+  kParts,
+  kPayoff,
+  kIsCall,
+  kStyle,
+  kAllowBias,
+};
+enum PriceOutput : uint8_t { kValue, kStandardError, kJacobian };
+enum PathOutput : uint8_t { kSpotPaths, kVariancePaths };
+
+enum Payoff : uint8_t {
+  kEuropean,
+  kDigital,
+  kArithmeticAsian,
+  kGeometricAsian,
+  kBarrierOption,
+  kFixedLookback,
+  kFloatingLookback,
+  kBasket,
+  kBestOf,
+  kWorstOf,
+};
+enum Style : uint8_t { kUp = 1, kKnockIn = 2, kDiscrete = 4 };
+
+inline constexpr int kMaxAssets = 16;
+inline constexpr int kSobolBits = 30;
+inline constexpr int kScramblings = 32;  // sample s is point s / 32 of scrambling s % 32
+}  // namespace mc
+
+namespace loadings {
+enum Input : uint8_t { kVol, kCorrelation };
+}  // namespace loadings
+
+namespace exercise {
+enum Input : uint8_t { kSpots, kVariances, kDiscounts, kStrike, kWeights };
+enum Extent : uint8_t { kDateAxis, kAssetAxis, kPathAxis };
+enum Choice : uint8_t { kPayoff, kIsCall };
+}  // namespace exercise
 
 TENSORAD_KERNEL_SET(mc_gbm_price);
+TENSORAD_KERNEL_SET(mc_gbm_simulate);
+TENSORAD_KERNEL_SET(mc_heston_price);
+TENSORAD_KERNEL_SET(mc_heston_simulate);
+TENSORAD_KERNEL_SET(mc_local_vol_price);
+TENSORAD_KERNEL_SET(mc_local_vol_simulate);
+TENSORAD_KERNEL_SET(mc_multi_gbm_price);
+TENSORAD_KERNEL_SET(mc_multi_gbm_simulate);
+TENSORAD_KERNEL_SET(mc_loadings);
+TENSORAD_KERNEL_SET(mc_exercise);
 
 std::vector<Signature> monte_carlo_signatures();
 

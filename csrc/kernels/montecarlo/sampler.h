@@ -1,86 +1,156 @@
-// The sampler role: standard normal draws that depend on the seed, the path and the step alone.
-//
-// One Philox block gives three Box-Muller pairs. Word i sets pair i's radius. Its angle has 16
-// bits: byte i of the fourth word, then the radius word's lowest byte, which moves the radius by
-// less than 2^-24 of its range. The draws reach 6.7 standard deviations, and are the same for
-// float32 and float64 up to rounding.
+// The sampler role: a sample's standard normal draws, for any step, as often as they are asked for.
+// Pseudo-random draws are made again each time. Sobol's are bridged once, into the team's scratch.
 #pragma once
 
-#include "core/philox.h"
+#include <bit>
+
+#include "core/team_sums.h"
+#include "kernels/montecarlo/sobol.h"
 
 namespace tensorad::TENSORAD_TARGET {
 
-// sqrt(-2 log u) times the cosine and sine of an angle in (-pi, pi), from its cell of 2^16.
-template <class V>
-TENSORAD_INLINE void box_muller(V u, V cell, V& first, V& second) {
-  using T = Element<V>;
-#ifdef __CUDACC__
-  const V radius = sqrt(-2 * log(u));
-#else
-  const V radius = sqrt(-2 * log_of_normal(u, V()));
-#endif
-  sincospi((cell * T(0x1p-15)) + T(0x1p-16), &second, &first);
-  first *= radius;
-  second *= radius;
-}
-
-#ifdef __CUDACC__
-// Four instructions of the special function unit, each good to about 2^-21.
-TENSORAD_INLINE void box_muller(float u, float cell, float& first, float& second) {
-  float log2_u;
-  float radius;
-  asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(log2_u) : "f"(u));
-  asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(radius) : "f"(fabsf(log2_u) * float(2 * kLn2)));
-  __sincosf((cell * float(0x1p-15 * kPi)) + float(0x1p-16 * kPi), &second, &first);
-  first *= radius;
-  second *= radius;
-}
-#endif
-
-// Byte i of `high` above the lowest byte of `low`, less 2^15.
-template <class T>
-TENSORAD_INLINE Lanes<T> centred_cell(Words<T> high, int i, Words<T> low) {
-#ifdef __CUDACC__
-  int cell;  // a selector with its top bit set copies that byte's sign
-  asm("prmt.b32 %0, %1, %2, %3;"
-      : "=r"(cell)
-      : "r"(low), "r"(high ^ 0x80808080U), "r"(0x8800 | (0x1110 * (4 + i))));
-  return static_cast<T>(cell);
-#else
-  return convert<T>((((high >> (8 * i)) & 0xffU) << 8) | (low & 0xffU)) - T(0x1p15);
-#endif
-}
+inline constexpr int kBlockDraws = 6;
 
 template <class T>
-class PseudoRandom {
+struct Sampling {
+  Source<int64_t> seeds, sobol, part_numbers;
+  int64_t samples;
+  int64_t parts = 1;
+  int mirrors;  // paths in a sample
+  int steps;
+  int factors;  // draws in a step
+  int bits;
+
+  // `part_position` is that input's, or -1.
+  Sampling(const Call& call, int factors, int part_position)
+      : seeds(Source<int64_t>::of(call.inputs[mc::kSeed])),
+        sobol(Source<int64_t>::of(call.inputs[mc::kSobol])),
+        samples(call.options[mc::kPaths] >> call.options[mc::kAntithetic]),
+        mirrors(call.options[mc::kAntithetic] != 0 ? 2 : 1),
+        steps(static_cast<int>(call.options[mc::kSteps])),
+        factors(factors),
+        bits(static_cast<int>(
+            std::bit_width(static_cast<uint64_t>(samples - 1) / mc::kScramblings))) {
+    if (part_position < 0) return;
+    part_numbers = Source<int64_t>::of(call.inputs[part_position]);
+    parts = call.options[mc::kParts];
+  }
+
+  [[nodiscard]] TENSORAD_HOST_INLINE bool is_sobol() const { return sobol.data != nullptr; }
+
+  // -1 if the number is out of range.
+  [[nodiscard]] TENSORAD_INLINE int64_t part(int64_t contract) const {
+    const int64_t number = part_numbers.row(contract)[0];
+    return number >= 0 && number < parts ? number : -1;
+  }
+
+  [[nodiscard]] TENSORAD_INLINE int64_t samples_of(int64_t contract) const {
+    return parts == 1 ? samples : divide_up(samples - part(contract), parts);
+  }
+
+  [[nodiscard]] TENSORAD_HOST_INLINE int64_t scratch_bytes() const {
+    return is_sobol() ? int64_t{factors} * (steps + 1) * kTeamLanes<T> * sizeof(T) : 0;
+  }
+
+  [[nodiscard]] Work work(const Call& call, int64_t step_cost) const {
+    return {call.batch, divide_up(samples, parts), 8 + (step_cost * steps * factors * mirrors)};
+  }
+};
+
+template <class T>
+class Sampler {
  public:
   using V = Lanes<T>;
-  static constexpr int kPairs = 3;
-  using Block = PhiloxBlock<Words<T>>;
 
-  // Lane i follows path first_path + i.
-  TENSORAD_INLINE PseudoRandom(uint64_t seed, int64_t first_path) : philox_(seed) {
-    for (int i = 0; i < kWidth<T>; ++i) {
-      const auto path = static_cast<uint64_t>(first_path + i);
-      set_lane(path_low_, i, Word<T>{static_cast<uint32_t>(path)});
-      set_lane(path_high_, i, Word<T>{static_cast<uint32_t>(path >> 32)});
+  // Factors below `first_factor` will not be read.
+  TENSORAD_INLINE Sampler(const Sampling<T>& sampling, int64_t contract, int64_t first,
+                          char* scratch, int first_factor = 0)
+      : sampling_(sampling),
+        first_(larger<int64_t>(sampling.part(contract), 0) + (first * sampling.parts)),
+        random_(sampling.seeds.row(contract)[0], first_, sampling.parts),
+        walks_(reinterpret_cast<V*>(scratch) + team_rank(0)) {
+    if (!sampling.is_sobol()) return;
+    bridge(sampling, contract, first_, first_factor, walks_);
+  }
+
+  // A lane's path, or -1 if it has none. The second half of the paths mirrors the first.
+  [[nodiscard]] TENSORAD_INLINE int64_t path(int i, int mirror) const {
+    const int64_t sample = first_ + (i * sampling_.parts);
+    return sample < sampling_.samples ? sample + (mirror * sampling_.samples) : -1;
+  }
+
+  [[nodiscard]] TENSORAD_INLINE Conditions<T> live() const {
+    return from_lanes<T>([&](int i) { return path(i, 0) >= 0; }) != V();
+  }
+
+  // One factor's draws for the steps from kBlockDraws * block on.
+  TENSORAD_INLINE void along(int factor, int block, int mirror, V* draws) const {
+    fill(block, factor, mirror, draws,
+         [&](int i) { return increment(factor, (block * kBlockDraws) + i); });
+  }
+
+  // One step's draws for the factors from kBlockDraws * block on.
+  TENSORAD_INLINE void across(int step, int block, int mirror, V* draws) const {
+    fill(step, block, mirror, draws,
+         [&](int i) { return increment((block * kBlockDraws) + i, step); });
+  }
+
+  // -2 log u for uniform u, always pseudo-random, and the same for both paths of a pair.
+  TENSORAD_INLINE void exponentials(int block, V* draws) const {
+    constexpr uint32_t kStream = 0x40000000U;
+    TENSORAD_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const auto bits = random_.block((2 * block) + half, kStream);
+      TENSORAD_UNROLL
+      for (int i = 0; i < kBlockDraws / 2; ++i) {
+        const V u = (convert<T>(bits.word[i]) * T(0x1p-32)) + T(0x1p-33);
+        draws[(half * kBlockDraws / 2) + i] = abs(log(u) * T(2));
+      }
     }
   }
 
-  // The bits for steps 2 * kPairs * index and on.
-  [[nodiscard]] TENSORAD_INLINE Block block(uint32_t index) const {
-    return philox_(Block{{path_low_, Words<T>(index), path_high_, Words<T>()}});
-  }
-
-  TENSORAD_INLINE static void pair(const Block& bits, int i, V& first, V& second) {
-    // Both are taken at the middle of their cell, so u is never 0 and no draw sits on 0.
-    const V u = (convert<T>(bits.word[i]) * T(0x1p-32)) + T(0x1p-33);
-    box_muller(u, centred_cell<T>(bits.word[3], i, bits.word[i]), first, second);
-  }
-
  private:
-  Philox philox_;
-  Words<T> path_low_{}, path_high_{};
+  // One copy serves every kernel.
+  TENSORAD_OUTLINE static void bridge(const Sampling<T>& sampling, int64_t contract, int64_t first,
+                                      int first_factor, V* walks) {
+    const PseudoRandom<T, false> random(sampling.seeds.row(contract)[0], first, sampling.parts);
+    const SobolPoints<T> points(random, sampling.sobol.row(contract).data, sampling.bits);
+    for (int factor = first_factor; factor < sampling.factors; ++factor) {
+      V* own = walks + (factor * (sampling.steps + 1) * kTeamThreads);
+      points.bridge(sampling.steps, factor, sampling.factors,
+                    [&](int step) -> V& { return own[step * kTeamThreads]; });
+    }
+  }
+
+  [[nodiscard]] TENSORAD_INLINE V& walk(int factor, int step) const {
+    return walks_[((factor * (sampling_.steps + 1)) + step) * kTeamThreads];
+  }
+
+  [[nodiscard]] TENSORAD_INLINE V increment(int factor, int step) const {
+    if (factor >= sampling_.factors || step >= sampling_.steps) return V();
+    return walk(factor, step + 1) - walk(factor, step);
+  }
+
+  template <class Bridged>
+  TENSORAD_INLINE void fill(int index, int stream, int mirror, V* draws, Bridged bridged) const {
+    if (sampling_.is_sobol()) {
+      TENSORAD_UNROLL
+      for (int i = 0; i < kBlockDraws; ++i) draws[i] = bridged(i);
+    } else {
+      const auto bits = random_.block(index, stream);
+      TENSORAD_UNROLL
+      for (int i = 0; i < kBlockDraws; i += 2)
+        PseudoRandom<T, false>::pair(bits, i / 2, draws[i], draws[i + 1]);
+    }
+    if (mirror == 0) return;
+    TENSORAD_UNROLL
+    for (int i = 0; i < kBlockDraws; ++i) draws[i] = -draws[i];
+  }
+
+  const Sampling<T>& sampling_;
+  int64_t first_;
+  PseudoRandom<T, false> random_;
+  V* walks_;
 };
 
 }  // namespace tensorad::TENSORAD_TARGET

@@ -1,0 +1,213 @@
+// When each path of a Bermudan is exercised, by Longstaff and Schwartz's regression.
+//
+// Going back from the last date, one kernel a date applies the rule that was fitted for the date
+// after, and sums the normal equations for its own over the paths in the money. Its last thread
+// solves them, so the host never waits. A lane owns a path.
+#include "core/launch.h"
+#include "kernels/montecarlo/operands.h"
+#include "kernels/montecarlo/quick_math.h"
+
+namespace tensorad::TENSORAD_TARGET {
+namespace {
+
+// With one factor a, the features are its powers up to the fourth. A second factor b is the
+// variance, or the runner-up among the assets, and c is the third asset.
+template <class T, int kFeatures>
+struct Regression {
+  using Scalar = T;
+  using V = Lanes<T>;
+  static constexpr int kProducts = kFeatures * (kFeatures + 1) / 2;
+  static constexpr int kSums = kProducts + kFeatures;
+
+  Source<T> spots, variances, discounts, strikes, weights;
+  Sink<int32_t> exercise;
+  T* values;             // each path's cash, discounted to time 0
+  double* coefficients;  // of the latest rule
+  int64_t paths;
+  int assets, last;
+  mc::Payoff kind;
+  T sign;
+  int point = 0;  // that is fitted; point 0 is time 0
+
+  static void launch(const Call& call) {
+    const auto input = [&](int position) { return Source<T>::of(call.inputs[position]); };
+    const int64_t paths = call.extent[exercise::kPathAxis];
+    Regression kernel{input(exercise::kSpots),
+                      input(exercise::kVariances),
+                      input(exercise::kDiscounts),
+                      input(exercise::kStrike),
+                      input(exercise::kWeights),
+                      Sink<int32_t>::of(call.results[0]),
+                      call.context.allocate<T>(call.batch * paths),
+                      call.context.allocate<double>(call.batch * kFeatures),
+                      paths,
+                      static_cast<int>(call.extent[exercise::kAssetAxis]),
+                      static_cast<int>(call.extent[exercise::kDateAxis] - 1),
+                      static_cast<mc::Payoff>(call.options[exercise::kPayoff]),
+                      call.options[exercise::kIsCall] != 0 ? T(1) : T(-1)};
+    Context context = call.context;
+    ReusedWorkspace reused(context);
+    for (kernel.point = kernel.last - 1; kernel.point >= 0; --kernel.point) {
+      sum_fixed<kWidth<T>>(context, {call.batch, paths, kSums / 2}, kernel);
+    }
+  }
+
+  // Each date's partial sums are the same size, and the stream is done with one before the next.
+  struct ReusedWorkspace {
+    Context lender;
+    void* memory = nullptr;
+
+    explicit ReusedWorkspace(Context& context) : lender(context) {
+      context.owner = this;
+      context.workspace = [](void* owner, size_t bytes) {
+        auto* self = static_cast<ReusedWorkspace*>(owner);
+        if (self->memory == nullptr)
+          self->memory = self->lender.workspace(self->lender.owner, bytes);
+        return self->memory;
+      };
+      if (lender.interrupted == nullptr) return;
+      context.interrupted = [](void* owner) {
+        const Context& own = static_cast<ReusedWorkspace*>(owner)->lender;
+        return own.interrupted(own.owner);
+      };
+    }
+  };
+
+  struct View {
+    V cash;  // on exercise, discounted to time 0
+    Wide<T> features[kFeatures];
+  };
+
+  [[nodiscard]] TENSORAD_INLINE View view(int64_t contract, int at, int64_t first,
+                                          int count) const {
+    const Source<T> own = spots.row(contract);
+    const T strike = strikes.row(contract)[0];
+    const T side = kind == mc::kWorstOf ? -1 : 1;
+    V ranked[3] = {-kInfinity<T>, -kInfinity<T>, -kInfinity<T>};
+    V basket{};
+    T size = 0;
+    for (int a = 0; a < assets; ++a) {
+      const T weight = kind == mc::kBasket ? weights.row(contract)[a] : 1;
+      V spot = own.load((((int64_t{at} * assets) + a) * paths) + first, count) * (weight * side);
+      basket += spot;
+      size += abs(weight * own[a * paths]);
+      TENSORAD_UNROLL
+      for (int rank = 0; rank < (kFeatures > 5 ? 3 : 1); ++rank) {
+        const Conditions<T> ahead = spot > ranked[rank];
+        const V behind = select(ahead, ranked[rank], spot);
+        ranked[rank] = select(ahead, spot, ranked[rank]);
+        spot = behind;
+      }
+    }
+    const bool is_basket = kind == mc::kBasket;
+    const V moneyness = (is_basket ? basket : ranked[0] * side) - strike;
+    const V gain = positive_part(moneyness * sign);
+    View result{
+        (kind == mc::kDigital ? keep(gain > V(), V(T(1))) : gain) * discounts.row(contract)[at],
+        {}};
+
+    const T unit = 1 / (is_basket ? size : size / static_cast<T>(assets));
+    const Wide<T> a = convert<double>(moneyness * unit);
+    Wide<T>* f = result.features;
+    f[0] = 1.0;
+    f[1] = a;
+    f[2] = a * a;
+    f[3] = f[2] * a;
+    f[4] = f[3] * a;
+    if constexpr (kFeatures > 5) {
+      const auto follower = [&](int rank) {
+        return convert<double>(is_basket ? ranked[rank - 1] * unit
+                                         : ((ranked[rank] * side) - strike) * unit);
+      };
+      const Wide<T> b =
+          assets > 1
+              ? follower(1)
+              : convert<double>(sqrt(variances.row(contract).load((at * paths) + first, count)));
+      const Wide<T> c = assets > 2 ? follower(2) : a * b * b;
+      f[4] = b;
+      f[5] = b * b;
+      f[6] = a * b;
+      f[7] = c;
+      f[8] = assets > 2 ? a * c : f[2] * b;
+      f[9] = assets > 2 ? b * c : f[5] * b;
+    }
+    return result;
+  }
+
+  TENSORAD_INLINE void operator()(int64_t contract, int64_t first, int count,
+                                  Wide<T> (&sums)[kSums]) const {
+    const int next = point + 1;
+    const View later = view(contract, next, first, count);
+    const Sink<T> own{values + (contract * paths)};
+    V value = later.cash;
+    Conditions<T> taken = true;
+    if (next < last) {
+      Wide<T> continuation{};
+      TENSORAD_UNROLL
+      for (int i = 0; i < kFeatures; ++i)
+        continuation += later.features[i] * coefficients[(contract * kFeatures) + i];
+      taken = later.cash > V() && later.cash >= convert<T>(continuation);
+      value = select(taken, later.cash, Source<T>{own.data, 0, true}.load(first, count));
+    }
+    own.store(first, count, value);
+    for (int i = 0; i < count; ++i) {
+      if (lane(taken, i)) exercise.row(contract).set(first + i, next - 1);
+    }
+    if (point == 0) return;
+
+    const View now = view(contract, point, first, count);
+    const Conditions<T> in_the_money = now.cash > V() && first_lanes<T>(count);
+    if (!any(in_the_money)) return;
+    const Wide<T> counts = convert<double>(keep(in_the_money, V(T(1))));
+    const Wide<T> target = convert<double>(value);
+    TENSORAD_UNROLL
+    for (int i = 0; i < kFeatures; ++i) {
+      const Wide<T> feature = now.features[i] * counts;
+      sums[kProducts + i] += feature * target;
+      TENSORAD_UNROLL
+      for (int j = 0; j <= i; ++j) sums[(i * (i + 1) / 2) + j] += feature * now.features[j];
+    }
+  }
+
+  // Gaussian elimination. A feature that the earlier ones already span is left out.
+  TENSORAD_INLINE void finish(int64_t contract, const double* totals) const {
+    double matrix[kSums];
+    TENSORAD_UNROLL
+    for (int i = 0; i < kSums; ++i) matrix[i] = totals[i];
+    const auto at = [&](int i, int j) -> double& { return matrix[(i * (i + 1) / 2) + j]; };
+    // The right-hand side follows the triangle as its last row.
+    TENSORAD_UNROLL
+    for (int k = 0; k < kFeatures; ++k) {
+      const double inverse = at(k, k) > 1e-10 * totals[(k * (k + 1) / 2) + k] ? 1 / at(k, k) : 0;
+      TENSORAD_UNROLL
+      for (int i = kFeatures; i > k; --i) {
+        const double ratio = at(i, k) * inverse;
+        TENSORAD_UNROLL
+        for (int j = k + 1; j < kFeatures; ++j) {
+          if (j <= i) at(i, j) -= ratio * at(j, k);
+        }
+        at(i, k) = ratio;
+      }
+    }
+    TENSORAD_UNROLL
+    for (int k = kFeatures - 1; k >= 0; --k) {
+      TENSORAD_UNROLL
+      for (int i = k + 1; i < kFeatures; ++i) at(kFeatures, k) -= at(i, k) * at(kFeatures, i);
+      coefficients[(contract * kFeatures) + k] = at(kFeatures, k);
+    }
+  }
+};
+
+}  // namespace
+
+void mc_exercise(const Call& call) {
+  with_precision(call, [&]<class T>(Number<T>) {
+    if (call.extent[exercise::kAssetAxis] > 1 || call.inputs[exercise::kVariances].present) {
+      Regression<T, 10>::launch(call);
+    } else {
+      Regression<T, 5>::launch(call);
+    }
+  });
+}
+
+}  // namespace tensorad::TENSORAD_TARGET

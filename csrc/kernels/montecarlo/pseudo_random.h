@@ -1,0 +1,97 @@
+// Standard normal draws that depend on the seed, the sample, a stream and a position in it alone.
+//
+// One Philox block gives three Box-Muller pairs. Word i sets pair i's radius. Its angle has 16
+// bits: byte i of the fourth word, then the radius word's lowest byte, which moves the radius by
+// less than 2^-24 of its range. The draws reach 6.7 standard deviations, and are the same for
+// float32 and float64 up to rounding.
+#pragma once
+
+#include "core/philox.h"
+
+// For long code that is called from many kernels.
+#ifdef __CUDACC__
+#define TENSORAD_OUTLINE __device__ __noinline__
+#else
+#define TENSORAD_OUTLINE [[gnu::noinline]]
+#endif
+
+namespace tensorad::TENSORAD_TARGET {
+
+// sqrt(-2 log u) times the cosine and sine of an angle in (-pi, pi), from its cell of 2^16.
+template <class V>
+TENSORAD_INLINE void box_muller(V u, V cell, V& first, V& second) {
+  using T = Element<V>;
+#ifdef __CUDACC__
+  const V radius = sqrt(-2 * log(u));
+#else
+  const V radius = sqrt(-2 * log_of_normal(u, V()));
+#endif
+  sincospi((cell * T(0x1p-15)) + T(0x1p-16), &second, &first);
+  first *= radius;
+  second *= radius;
+}
+
+#ifdef __CUDACC__
+// Four instructions of the special function unit, each good to about 2^-21.
+TENSORAD_INLINE void box_muller(float u, float cell, float& first, float& second) {
+  float log2_u;
+  float radius;
+  asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(log2_u) : "f"(u));
+  asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(radius) : "f"(fabsf(log2_u) * float(2 * kLn2)));
+  __sincosf((cell * float(0x1p-15 * kPi)) + float(0x1p-16 * kPi), &second, &first);
+  first *= radius;
+  second *= radius;
+}
+#endif
+
+// Byte i of `high` above the lowest byte of `low`, less 2^15.
+template <class T>
+TENSORAD_INLINE Lanes<T> centred_cell(Words<T> high, int i, Words<T> low) {
+#ifdef __CUDACC__
+  int cell;  // a selector with its top bit set copies that byte's sign
+  asm("prmt.b32 %0, %1, %2, %3;"
+      : "=r"(cell)
+      : "r"(low), "r"(high ^ 0x80808080U), "r"(0x8800 | (0x1110 * (4 + i))));
+  return static_cast<T>(cell);
+#else
+  return convert<T>((((high >> (8 * i)) & 0xffU) << 8) | (low & 0xffU)) - T(0x1p15);
+#endif
+}
+
+template <class T, bool kHoldsKeys = true>
+class PseudoRandom {
+ public:
+  using V = Lanes<T>;
+  static constexpr int kPairs = 3;
+  using Block = PhiloxBlock<Words<T>>;
+
+  // Lane i follows sample first + i * stride.
+  TENSORAD_INLINE PseudoRandom(uint64_t seed, int64_t first, int64_t stride = 1) : philox_(seed) {
+    for (int i = 0; i < kWidth<T>; ++i) {
+      const auto sample = static_cast<uint64_t>(first + (i * stride));
+      set_lane(low_, i, Word<T>{static_cast<uint32_t>(sample)});
+      set_lane(high_, i, Word<T>{static_cast<uint32_t>(sample >> 32)});
+    }
+  }
+
+  // The bits for a stream's draws from 2 * kPairs * index on.
+  [[nodiscard]] TENSORAD_INLINE Block block(uint32_t index, uint32_t stream = 0) const {
+    return philox_(Block{{low_, Words<T>(index), high_, Words<T>(stream)}});
+  }
+
+  [[nodiscard]] TENSORAD_INLINE const Philox<kHoldsKeys>& philox() const { return philox_; }
+  [[nodiscard]] TENSORAD_INLINE Words<T> low_word() const { return low_; }
+  [[nodiscard]] TENSORAD_INLINE Words<T> high_word() const { return high_; }
+
+  TENSORAD_INLINE static void pair(const Block& bits, int i, V& first, V& second) {
+    // Both are taken at the middle of their cell, so u is never 0 and no draw sits on 0.
+    const V u = (convert<T>(bits.word[i]) * T(0x1p-32)) + T(0x1p-33);
+    box_muller(u, centred_cell<T>(bits.word[3], i, bits.word[i]), first, second);
+  }
+
+ private:
+  Philox<kHoldsKeys> philox_;
+  Words<T> low_{}, high_{};  // of the sample's number
+};
+
+}  // namespace tensorad::TENSORAD_TARGET

@@ -1,0 +1,170 @@
+// What the paths of a call read: each contract's terms and each step's coefficients. A small kernel
+// works them out in float64. Paths sum derivatives by these; totals.h takes those to the inputs.
+//
+// A Model has
+//   kLastInput, kCoefficients   its last input, and the end of its own coefficients of a step
+//   kInputsOfSteps              a mask of its inputs that move those coefficients
+//   kDependsOnTime              whether they differ between steps of one length
+//   coefficients(contract, step, out) -> an index for the step
+//   is_sound(contract), log_variance(contract), prepare(contract)   each by a whole team
+//   has_derivative(contract, input, needs_noise)
+#pragma once
+
+#include "core/team_sums.h"
+#include "kernels/montecarlo/parameters.h"
+#include "kernels/montecarlo/sampler.h"
+
+namespace tensorad::TENSORAD_TARGET {
+
+// The coefficients that every model has: of the log spot's drift, and of the discount.
+enum Coefficient : uint8_t { kStepDrift, kStepInterest, kFirstCoefficient };
+
+template <class S, int kCount>
+struct alignas(16) StepRow {
+  S coefficient[kCount];
+  int index;
+};
+
+// Log spots are relative to `reference`, the spot without its derivatives, so they start at zero.
+template <class S>
+struct ContractTerms {
+  Element<S> reference;  // NaN if any parameter is bad
+  S start, inverse_spot;
+  S strike, level, inverse_barrier, rebate;
+};
+
+enum TotalsBin : uint8_t { kCashBin, kSquareBin, kFirstEntryBin };
+
+template <class S, class Model>
+struct Setup {
+  using T = Element<S>;
+  using Row = StepRow<S, Model::kCoefficients>;
+  static constexpr int kFirstOfPayoff = Model::kLastInput + 1;
+  static constexpr int64_t kInputsOfTime =
+      1 << mc::kMaturity | 1 << mc::kTimes | Model::kInputsOfSteps;
+  static constexpr int64_t kInputsOfSteps = kInputsOfTime | 1 << mc::kRate | 1 << mc::kInterest |
+                                            (Model::kHasAssets ? 0 : 1 << mc::kDividend);
+
+  Parameters<S> parameters;
+  Model model;
+  Sampling<T> sampling;
+  int64_t wanted;
+  bool is_call;
+  bool steps_differ;
+  bool bins_by_step;  // or else one row of bins sums over the steps
+  ContractTerms<S>* terms;
+  Row* rows;
+
+  Setup(const Call& call, int64_t wanted, bool is_price)
+      : parameters(call),
+        model(call),
+        sampling(call, model.factors(), is_price ? kFirstOfPayoff + mc::kPart : -1),
+        wanted(wanted),
+        is_call(call.options[mc::kIsCall] != 0 && call.options[mc::kPayoff] != mc::kDigital) {
+    const bool uneven = call.inputs[mc::kTimes].present || call.inputs[mc::kInterest].present;
+    steps_differ = uneven || Model::kDependsOnTime;
+    bins_by_step = (uneven && (wanted & kInputsOfSteps) != 0) ||
+                   (Model::kDependsOnTime && (wanted & kInputsOfTime) != 0);
+    terms = call.context.allocate<ContractTerms<S>>(call.batch);
+    rows = call.context.allocate<Row>(call.batch * row_count());
+    for_each_team<char>(call.context, call.batch, parameters.entries() + (8 * row_count()), 0,
+                        *this);
+  }
+
+  [[nodiscard]] TENSORAD_HOST_INLINE int64_t row_count() const {
+    return steps_differ ? parameters.steps : 1;
+  }
+  [[nodiscard]] TENSORAD_HOST_INLINE int binned_steps() const {
+    return bins_by_step ? parameters.steps : 1;
+  }
+
+  // A bin for each entry of the Jacobian that paths reach directly, then those of the coefficients.
+  [[nodiscard]] TENSORAD_HOST_INLINE int64_t entry_bin(int input) const {
+    return kFirstEntryBin + parameters.offset[input];
+  }
+  [[nodiscard]] TENSORAD_HOST_INLINE int64_t step_bin(int step) const {
+    return kFirstEntryBin + parameters.entries() + (int64_t{step} * Model::kCoefficients);
+  }
+  // A bin of dual numbers takes one float64 total for each component.
+  [[nodiscard]] TENSORAD_HOST_INLINE int64_t total_count() const {
+    return (wanted != 0 ? step_bin(binned_steps()) : int64_t{kFirstEntryBin}) * kComponents<S>;
+  }
+
+  [[nodiscard]] TENSORAD_HOST_INLINE bool wants(int input) const {
+    return (wanted >> input & 1) != 0 && parameters.size(input) > 0;
+  }
+
+  template <class N>
+  TENSORAD_INLINE static void add(const Team& team, int64_t bin, const N& term) {
+    TENSORAD_UNROLL
+    for (int i = 0; i < kComponents<N>; ++i) team.add((bin * kComponents<N>)+i, component(term, i));
+  }
+
+  template <class N>
+  TENSORAD_INLINE void add_entry(const Team& team, int input, const N& term,
+                                 int64_t index = 0) const {
+    if (wants(input)) add(team, entry_bin(input) + index, term);
+  }
+
+  // Hands over the derivatives by a step's coefficients, and clears them.
+  template <class N>
+  TENSORAD_INLINE void flush_step(const Team& team, int step, N* by_coefficient) const {
+    TENSORAD_UNROLL
+    for (int i = 0; i < Model::kCoefficients; ++i) {
+      add(team, step_bin(step) + i, by_coefficient[i]);
+      by_coefficient[i] = N();
+    }
+  }
+
+  template <class X>
+  TENSORAD_INLINE int coefficients(const Contract<X, S>& contract, int step, X* out) const {
+    out[kStepInterest] = out[kStepDrift] = contract.interest(step);
+    if (!Model::kHasAssets) out[kStepDrift] -= contract(mc::kDividend) * contract.length(step);
+    return model.coefficients(contract, step, out);
+  }
+
+  // A team prepares one contract.
+  TENSORAD_INLINE void operator()(int64_t number, char* /*scratch*/) const {
+    using X = Double<S>;
+    const Contract<X, S> contract{parameters, number};
+    for (int step = team_rank(0); step < row_count(); step += kTeamThreads) {
+      X exact[Model::kCoefficients];
+      Row& row = rows[(number * row_count()) + step];
+      row.index = coefficients(contract, step, exact);
+      for (int i = 0; i < Model::kCoefficients; ++i) row.coefficient[i] = static_cast<S>(exact[i]);
+    }
+    model.prepare(contract);
+    const bool valid = team_all(is_sound(contract));
+    if (team_rank(0) != 0) return;
+    const double reference = contract.value(mc::kSpot);
+    const auto of_payoff = [&](int input) { return contract(kFirstOfPayoff + input); };
+    terms[number] = {valid ? static_cast<T>(reference) : T(kNaN<T>),
+                     static_cast<S>(log(contract(mc::kSpot) / reference)),
+                     static_cast<S>(X(1.0) / contract(mc::kSpot)),
+                     static_cast<S>(of_payoff(mc::kStrike)),
+                     static_cast<S>(log(of_payoff(mc::kBarrier) / reference)),
+                     static_cast<S>(X(1.0) / of_payoff(mc::kBarrier)),
+                     static_cast<S>(of_payoff(mc::kRebate))};
+  }
+
+ private:
+  template <class X>
+  [[nodiscard]] TENSORAD_INLINE bool is_sound(const Contract<X, S>& contract) const {
+    bool good = sampling.part(contract.number) >= 0;
+    for (int input = 0; input < kMaxOperands; ++input) {
+      good =
+          good && contract.holds(input, [](double x, int64_t /*index*/) { return is_finite(x); });
+    }
+    // A call's value comes from draws near the log spot's deviation, and the largest draw is near
+    // sqrt(2 log paths). Past that, the estimate and its standard error would both be far too
+    // small.
+    const double reach =
+        2 * log(static_cast<double>(larger<int64_t>(sampling.samples * sampling.mirrors, 100)));
+    good = good && contract.positive(mc::kSpot) && contract.has_sound_times() &&
+           model.is_sound(contract) && (!is_call || model.log_variance(contract) <= reach);
+    return good && (Model::kHasAssets || (contract.at_least(kFirstOfPayoff + mc::kStrike, 0) &&
+                                          contract.positive(kFirstOfPayoff + mc::kBarrier)));
+  }
+};
+
+}  // namespace tensorad::TENSORAD_TARGET

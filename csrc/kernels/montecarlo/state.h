@@ -1,0 +1,49 @@
+// What passes between the roles of a single-asset path. Each type also serves for its cotangents.
+#pragma once
+
+#include "kernels/montecarlo/quick_math.h"
+#include "kernels/montecarlo/setup.h"
+
+namespace tensorad::TENSORAD_TARGET {
+
+// Some of the log spot's Gaussian noise is never drawn. Its variance is `hidden`, and the payoff
+// integrates over it exactly, which makes a digital's payoff and a call's slope smooth.
+template <class N>
+struct PathState {
+  N log_spot{}, interest{}, hidden{};
+  N variance{};         // the model's, if it has one
+  N first{}, second{};  // the payoff's
+};
+
+// A step of the log spot, apart from its drift: mean + deviation * draw.
+template <class N>
+struct Move {
+  N mean{}, deviation{};
+  N variance{};  // the deviation's square
+  N spread{};    // the variance of the whole step, with that of the mean, for a Brownian bridge
+};
+
+// The move whose exponential has mean 1, and the cotangent of its deviation.
+template <class N>
+TENSORAD_INLINE Move<N> lognormal_move(const N& deviation) {
+  const N variance = deviation * deviation;
+  return {variance * Element<N>(-0.5), deviation, variance, variance};
+}
+
+template <class N>
+TENSORAD_INLINE N by_deviation(const N& deviation, const Move<N>& by_move) {
+  return by_move.deviation +
+         (deviation * (((by_move.variance + by_move.spread) * Element<N>(2)) - by_move.mean));
+}
+
+template <class V>
+struct StepDraws {
+  V spot, variance, exponential;
+};
+
+template <class N>
+struct TermGradients {
+  N strike{}, level{}, rebate{};
+};
+
+}  // namespace tensorad::TENSORAD_TARGET

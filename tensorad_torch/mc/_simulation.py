@@ -1,0 +1,326 @@
+"""From the public arguments of a simulation to calls of its model's ops."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import _checks as checks
+from .._curve import Curve
+from .._library import ops
+from .._promotion import DeviceLike, Numeric, check_dtype, common_device, common_dtype, to_tensor
+from ._models import GBM, Heston, LocalVol, Model, MultiGBM
+from ._payoffs import AT_MATURITY, BASKET, DIGITAL, AnyPayoff, Bermudan, Code
+from ._sampling import SAMPLERS, seed_tensor, sobol_directions
+
+
+class _Kernels(NamedTuple):
+    price: Any
+    simulate: Any
+    inputs: tuple[str, ...]
+    is_exact: bool  # a step of any length has no bias
+
+
+_KERNELS = {
+    GBM: _Kernels(ops._mc_gbm_price.default, ops._mc_gbm_simulate.default, ("vol",), True),
+    Heston: _Kernels(
+        ops._mc_heston_price.default,
+        ops._mc_heston_simulate.default,
+        ("v0", "kappa", "theta", "xi", "rho"),
+        False,
+    ),
+    LocalVol: _Kernels(
+        ops._mc_local_vol_price.default,
+        ops._mc_local_vol_simulate.default,
+        ("times", "spots", "vols"),
+        False,
+    ),
+    MultiGBM: _Kernels(
+        ops._mc_multi_gbm_price.default, ops._mc_multi_gbm_simulate.default, (), True
+    ),
+}
+# The contract's own `times`, apart from those of a surface.
+DATES = "dates"
+
+
+class Sampling(NamedTuple):
+    paths: int
+    steps: int | None
+    times: Numeric | None
+    substeps: int
+    seed: int | Tensor | None
+    sampler: str
+    antithetic: bool
+    dtype: torch.dtype | None
+    device: DeviceLike | None
+
+
+def _is_zero(value: object) -> bool:
+    return isinstance(value, float | int) and not torch.compiler.is_compiling() and value == 0
+
+
+class Simulation:
+    """`values` holds each real argument by name, as a tensor; a curve as its zero rates."""
+
+    def __init__(
+        self,
+        label: str,
+        model: Model,
+        payoff: AnyPayoff | None,
+        maturity: Numeric,
+        sampling: Sampling,
+        keep_zeros: bool = False,
+    ) -> None:
+        if type(model) not in _KERNELS:  # a subclass's own methods would be ignored
+            raise TypeError(
+                f"{label}: model must be GBM, Heston, LocalVol or MultiGBM, "
+                f"but is {type(model).__name__}"
+            )
+        self.label, self.kernels = label, _KERNELS[type(model)]
+        self.has_assets, self.has_variance = type(model) is MultiGBM, type(model) is Heston
+        self.early = type(payoff) is Bermudan
+        named: dict[str, Any] = model._values()
+        self.core_ranks = {name: field.core_rank for name, field in model._fields.items()}
+        self.code = Code(0, 0, 0, True)
+        if payoff is not None:
+            named.update(self._take_payoff(payoff.payoff if type(payoff) is Bermudan else payoff))
+        checks.check_unless_tensor(label, "maturity", maturity, checks.NON_NEGATIVE)
+        named["maturity"] = maturity
+        self.curve = named["rate"] if isinstance(named["rate"], Curve) else None
+        if self.curve is not None:
+            named["rate"], self.core_ranks["rate"] = self.curve.zero_rates, 1
+        if sampling.times is not None:
+            named[DATES] = sampling.times
+        self._take_sampling(sampling)
+        if type(model) is GBM and self.code.is_call and self.code.payoff != DIGITAL:
+            self._check_reach(model.vol, maturity)
+        for name in ("dividend", "rebate"):
+            if not keep_zeros and _is_zero(named.get(name)):
+                del named[name]
+        self._place(named, sampling)
+        self._take_dates(sampling, maturity)
+
+    def price(
+        self,
+        values: dict[str, Tensor],
+        allow_bias: bool,
+        parts: int = 1,
+        exercise: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """The estimate and its error. With several parts, those are a new leading axis."""
+        part = None
+        if parts > 1:
+            part = torch.arange(parts, device=self.device).view(-1, *[1] * len(self.batch_shape()))
+        strike = values["strike"] if "strike" in values else torch.zeros_like(values["maturity"])
+        tensors = (strike, values.get("weights", values.get("barrier")), values.get("rebate"))
+        # The last argument, the Greeks to compute, is filled in by autograd.
+        value, stderr, _ = self.kernels.price(
+            *self._path_inputs(values),
+            *tensors,
+            part,
+            exercise,
+            *self._path_options(),
+            parts,
+            *self.code[:3],
+            int(allow_bias),
+            0,
+        )
+        return value, stderr
+
+    def simulate(self, values: dict[str, Tensor]) -> tuple[Tensor, Tensor | None]:
+        """Spots as `[points, (assets), paths]`, and variances."""
+        results = self.kernels.simulate(*self._path_inputs(values), *self._path_options())
+        return (results[0], results[1]) if self.has_variance else (results, None)
+
+    def exercise(self) -> Tensor | None:
+        """The date on which each path of a Bermudan pays. It has no derivative."""
+        if not self.early:
+            return None
+        values = {name: x.detach() for name, x in self.values.items()}
+        spots, variances = self.simulate(values)
+        times = torch.nn.functional.pad(self._step_ends(values, 1), (1, 0))
+        rates = values["rate"][..., None] if self.curve is None else self._zero_rates(values, times)
+        dates: Tensor = ops._mc_exercise.default(
+            spots if self.has_assets else spots.unsqueeze(-2),
+            variances,
+            torch.exp(-rates.to(self.device) * times),
+            values["strike"],
+            values.get("weights"),
+            *self.code[:2],
+        )
+        return dates
+
+    def core_shape(self, name: str) -> tuple[int, ...]:
+        rank, shape = self.core_ranks.get(name, 0), self.values[name].shape
+        if self.has_assets and rank == 1 and name != "rate":
+            return (self.assets,)
+        return tuple(shape[len(shape) - rank :])
+
+    def batch_shape(self) -> torch.Size:
+        ranks = self.core_ranks | {DATES: 1}
+        shapes = [
+            x.shape[: max(x.dim() - ranks.get(name, 0), 0)] for name, x in self.values.items()
+        ]
+        try:
+            shape: torch.Size = torch.broadcast_shapes(self.seed.shape, *shapes)  # type: ignore[no-untyped-call]
+        except RuntimeError:
+            named = ", ".join(
+                f"{name} {list(x)}" for name, x in zip(self.values, shapes, strict=True) if x
+            )
+            raise ValueError(f"{self.label}: the batch shapes do not broadcast: {named}") from None
+        return shape
+
+    def _take_payoff(self, payoff: Any) -> dict[str, object]:
+        if type(payoff) not in AT_MATURITY:
+            raise TypeError(
+                f"{self.label}: payoff must be one of tad.mc's, but is {type(payoff).__name__}"
+            )
+        self.code = payoff._code()
+        if (self.code.payoff >= BASKET) != self.has_assets:
+            needed = "a single-asset model" if self.has_assets else "MultiGBM"
+            raise TypeError(f"{self.label}: {type(payoff).__name__} needs {needed}")
+        self.core_ranks.update({name: field.core_rank for name, field in payoff._fields.items()})
+        values: dict[str, object] = payoff._values()
+        return values
+
+    def _take_sampling(self, sampling: Sampling) -> None:
+        self.paths = checks.check_count(self.label, "paths", sampling.paths)
+        self.is_sobol = checks.choose(self.label, "sampler", sampling.sampler, SAMPLERS)
+        if not isinstance(sampling.antithetic, bool | np.bool_):
+            raise TypeError(
+                f"{self.label}: antithetic must be True or False, but is {sampling.antithetic!r}"
+            )
+        self.antithetic = int(sampling.antithetic)
+        if self.antithetic and self.paths % 2:
+            raise ValueError(
+                f"{self.label}: antithetic paths come in pairs, but paths is {self.paths}"
+            )
+        self.samples = self.paths // (1 + self.antithetic)
+
+    def _check_reach(self, vol: Numeric, maturity: Numeric) -> None:
+        """The kernels give NaN by the same rule, for values that are not Python numbers."""
+        if not isinstance(vol, float | int) or not isinstance(maturity, float | int):
+            return
+        if vol * vol * maturity > 2 * math.log(max(self.paths, 100)):
+            raise ValueError(
+                f"{self.label}: {self.paths} paths cannot reach the tail that holds a call's value "
+                f"at vol {vol:g} and maturity {maturity:g}; vol is a decimal, as in 0.2 for 20%"
+            )
+
+    def _place(self, named: dict[str, Any], sampling: Sampling) -> None:
+        label, dtype, device = self.label, sampling.dtype, sampling.device
+        self.dtype = common_dtype(named.values()) if dtype is None else check_dtype(label, dtype)
+        given = (*named.values(), sampling.seed)
+        self.device = common_device(given) if device is None else torch.device(device)
+        values = {
+            name: to_tensor(label, "times" if name == DATES else name, x, self.dtype, self.device)
+            for name, x in named.items()
+        }
+        if device is not None:
+            values = {
+                k: x if x.is_cpu and x.dim() == 0 else x.to(self.device) for k, x in values.items()
+            }
+        self.values = values
+        on_host = device is not None or all(x.is_cpu for x in values.values())
+        self.seed = seed_tensor(label, sampling.seed, self.device, on_host)
+        self.assets = 1
+        if self.has_assets:
+            shape = values["correlation"].shape
+            if len(shape) < 2:
+                raise ValueError(
+                    f"{label}: correlation must be [assets, assets], but has shape {list(shape)}"
+                )
+            self.assets = shape[-1]
+
+    def _take_dates(self, sampling: Sampling, maturity: Numeric) -> None:
+        label, steps = self.label, sampling.steps
+        self.substeps = checks.check_count(label, "substeps", sampling.substeps)
+        if steps is not None:
+            steps = checks.check_count(label, "steps", steps)
+        if sampling.times is not None:
+            shape = self.values[DATES].shape
+            if len(shape) == 0 or shape[-1] == 0 or steps not in (None, shape[-1]):
+                count = "one or more" if steps is None else f"steps={steps}"
+                raise ValueError(
+                    f"{label}: times must have {count} dates, but has shape {list(shape)}"
+                )
+            steps = int(shape[-1])
+            _check_times(label, sampling.times, maturity)
+        needs_dates = self.code.needs_dates or self.early
+        if steps is None and (needs_dates or not self.kernels.is_exact):
+            what = "the contract's dates" if needs_dates else "the model's time steps"
+            raise ValueError(f"{label}: steps or times must give {what}")
+        # Otherwise the time of a hit needs steps, as does a curve's drift between the dates.
+        if (
+            steps is None
+            and (self.curve is not None or "rebate" in self.values)
+            and DIGITAL < self.code.payoff < BASKET
+        ):
+            self.substeps *= 64
+        self.dates = steps or 1
+        on_last_spots = not needs_dates and (self.code.payoff <= DIGITAL or self.has_assets)
+        if self.kernels.is_exact and on_last_spots:
+            self.dates = 1
+            self.values.pop(DATES, None)
+        if self.kernels.is_exact and (needs_dates or on_last_spots):
+            self.substeps = 1
+
+    def _step_ends(self, values: dict[str, Tensor], substeps: int) -> Tensor:
+        maturity = values["maturity"][..., None]
+        if maturity.device != self.device:  # a copy would synchronise
+            maturity = values["maturity"] * torch.ones(1, dtype=self.dtype, device=self.device)
+
+        def shares(count: int) -> Tensor:
+            return torch.arange(1, count + 1, dtype=self.dtype, device=self.device) / count
+
+        if DATES not in values:
+            return maturity * shares(self.dates * substeps)
+        ends = torch.where(shares(self.dates) < 1, values[DATES], maturity)
+        starts = torch.nn.functional.pad(ends[..., :-1], (1, 0))
+        return torch.lerp(starts[..., None], ends[..., None], shares(substeps)).flatten(-2)
+
+    def _zero_rates(self, values: dict[str, Tensor], times: Tensor) -> Tensor:
+        assert self.curve is not None
+        knots = self.curve._operands(self.dtype)[0].to(self.device)
+        rates: Tensor = ops.curve_zero_rate.default(
+            knots, values["rate"], times, self.curve._method
+        )
+        return rates
+
+    def _path_inputs(self, values: dict[str, Tensor]) -> tuple[Tensor | None, ...]:
+        rate: Tensor | None = values["rate"]
+        interest = sobol = None
+        if self.curve is not None:
+            ends = self._step_ends(values, self.substeps)
+            rate, interest = None, self._zero_rates(values, ends) * ends
+        if self.is_sobol:
+            factors = self.assets + self.has_variance
+            sobol = sobol_directions(self.label, self.dates * self.substeps, factors, self.device)
+        own = [values[name] for name in self.kernels.inputs]
+        if self.has_assets:
+            own = [ops._mc_loadings.default(values["vol"], values["correlation"])]
+        common = (
+            values["spot"],
+            rate,
+            values.get("dividend"),
+            values["maturity"],
+            values.get(DATES),
+        )
+        return *common, interest, self.seed, sobol, *own
+
+    def _path_options(self) -> tuple[int, ...]:
+        return self.paths, self.dates, self.dates * self.substeps, self.antithetic
+
+
+def _check_times(label: str, times: Numeric, maturity: Numeric) -> None:
+    if isinstance(times, Tensor) or torch.compiler.is_compiling():
+        return
+    checks.check_values(label, "times", times, checks.POSITIVE)
+    checks.check_rising(label, "times", times)
+    if isinstance(maturity, Tensor):
+        return
+    last = checks.host_array(label, "times", times)[..., -1]
+    if not np.allclose(last, checks.host_array(label, "maturity", maturity), rtol=1e-6, atol=0):
+        raise ValueError(f"{label}: times must end at the maturity, {maturity}, but end at {last}")
