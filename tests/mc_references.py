@@ -131,7 +131,8 @@ class Heston:
 
         self.variance = w = torch.where(psi <= 1.5, quadratic, exponential)
         k0 = -torch.where(psi <= 1.5, log_quadratic, log_exponential) - (k1 + k3 / 2) * v
-        return k0 + k1 * v + k2 * w, k3 * (v + w), dt / 2 * (v + w)
+        total = (v + w).clamp(min=1e-12 if v.dtype is torch.float32 else 1e-40)  # for its root
+        return k0 + k1 * v + k2 * w, k3 * total, dt / 2 * total
 
 
 def _hats(x, nodes):
@@ -223,8 +224,9 @@ def _walk(model, run, spot, dividend, terms, conditioned=False):
         if share:
             hidden = share * variance + (0 if hidden is None else hidden)
         if conditioned and run.ends_date(i):
-            miss = ndtr(terms.side * (centre - terms.barrier.log()) / variance.sqrt())
-            z = -terms.side * ndtri(miss * ndtr(-terms.side * z))
+            distance = terms.side * (centre - terms.barrier.log()) / variance.sqrt()
+            miss = ndtr(distance)
+            z = -terms.side * ndtri(miss.where(distance > -8, 1) * ndtr(-terms.side * z))
         after = centre + variance.sqrt() * math.sqrt(1 - share) * z
         steps.append(
             SimpleNamespace(

@@ -101,3 +101,38 @@ def test_monte_carlo_in_constant_memory(paths, steps):
     assert torch.cuda.max_memory_allocated() - before < 16 * 2**20
     assert abs(value - mc_references.geometric_asian(*contract, steps, "call")) < 4 * stderr
     assert simulate(paths // 2).value != value  # it would be equal if the path counter wrapped
+
+
+SURFACE = [0.0, 1.0], [80.0, 120.0], [[0.2] * 2] * 2
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda spot: tad.mc.Heston(spot, 0.05, 0.04, 1.0, 0.04, 0.0, -0.5),
+        lambda spot: tad.mc.LocalVol(spot, 0.05, *SURFACE),
+        lambda spot: tad.mc.MultiGBM(spot, 0.05, 0.2, [[1.0]]),
+    ],
+    ids=["heston", "local_vol", "multi_gbm"],
+)
+def test_every_model_past_2_to_the_32_steps(model):
+    """All three are Black-Scholes here."""
+    spot = torch.tensor(100.0, device="cuda", requires_grad=True)
+    several = isinstance(model(spot), tad.mc.MultiGBM)
+    payoff, paths = (tad.mc.BestOf(100), 2**33) if several else (tad.mc.European(100), 2**25)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    value, stderr = tad.mc.price(model(spot), payoff, 1.0, paths=paths, steps=252, seed=4)
+    value.backward()
+    assert torch.cuda.max_memory_allocated() - before < 32 * 2**20
+    assert abs(value - 10.4505836) < 4 * stderr + 2e-3
+    assert abs(spot.grad - 0.6368307) < 4e-4
+
+
+def test_simulate():
+    vol = torch.tensor(0.2, device="cuda", requires_grad=True)
+    spots = tad.mc.simulate(tad.mc.GBM(1.0, 0.0, vol), 1.0, paths=2**26 + 64, steps=32, seed=4).spot
+    log_spot = spots[-1, -1].log()
+    log_spot.backward()
+    assert_close(spots[:, -1].mean(), 1.0, 1e-4)
+    assert_close(vol.grad, (log_spot + 0.02) / 0.2 - 0.2, 1e-5)

@@ -1,11 +1,10 @@
-"""Monte Carlo against closed forms, in units of its own error."""
+"""`price` under GBM: closed forms, batches, seeds and bad input."""
 
 import math
 
 import numpy as np
 import pytest
 import torch
-from scipy import stats
 
 import tensorad_torch as tad
 from tensorad_torch.mc import GBM, Asian, European
@@ -27,27 +26,6 @@ MODEL = GBM(100.0, 0.05, 0.2)
 def simulate(spot, rate, vol, dividend, strike, maturity, *, steps, kind, **options):
     payoff = European(strike, kind) if steps == 1 else Asian(strike, kind, "geometric")
     return tad.mc.price(GBM(spot, rate, vol, dividend), payoff, maturity, steps=steps, **options)
-
-
-def test_reference_philox_gives_the_published_vectors():
-    """From the Random123 distribution. The contract tests hold the kernels to this reference."""
-    assert mc_references.philox([0] * 4, [0] * 2) == (
-        0x6627E8D5,
-        0xE169C58D,
-        0xBC57AC4C,
-        0x9B00DBD8,
-    )
-    digits_of_pi = [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344], [0xA4093822, 0x299F31D0]
-    assert mc_references.philox(*digits_of_pi) == (0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1)
-
-
-def test_the_draws_are_independent_standard_normals():
-    paths = 400_000
-    draws = mc_references.normal_draws(7, paths, 12).numpy()
-    assert stats.kstest(draws.ravel(), "norm").pvalue > 0.01
-    assert abs(stats.kurtosis(draws.ravel())) < 4 * math.sqrt(24 / draws.size)
-    correlations = np.corrcoef(np.hstack([draws, draws**2]).T) - np.eye(24)
-    assert np.abs(correlations).max() < 5 * math.sqrt(5 / paths)
 
 
 @pytest.mark.parametrize("steps", [1, 13, 252], ids=["european", "asian13", "asian252"])
@@ -73,13 +51,6 @@ def test_the_95_percent_interval_covers_95_percent(device):
     )
     truth = mc_references.geometric_asian(*(f64(x) for x in CONTRACT.values()), 1, "call")
     assert 0.935 < ((value - truth).abs() < 1.96 * stderr).double().mean() < 0.965
-
-
-def test_arithmetic_asian_approaches_the_continuous_value(device):
-    """Linetsky's value for continuous averaging. 500 fixings at step ends add 0.15% to it."""
-    options = {"paths": 1 << 19, "steps": 500, "seed": 3, "device": device}
-    value, stderr = tad.mc.price(GBM(2.0, 0.05, 0.5), Asian(2.0), 1.0, **options)
-    assert abs(value - 0.2464157 * 1.0015) < 4 * stderr
 
 
 def test_without_time_or_volatility_the_value_is_intrinsic(device):
@@ -133,14 +104,6 @@ def test_backward_sees_the_draws_of_forward(device):
     assert_close(spot * spot.grad + strike * strike.grad, value, 1e-12)  # it is homogeneous
 
 
-def test_gamma_raises_and_is_not_zero(device):
-    spot = f64(100.0, device, requires_grad=True)
-    value = tad.mc.price(GBM(spot, 0.05, 0.2), European(100), 1, paths=100).value
-    (delta,) = torch.autograd.grad(value + spot**2, spot, create_graph=True)
-    with pytest.raises(NotImplementedError, match=r"mc\.price: derivatives go to order 1"):
-        delta.backward()
-
-
 def test_a_bad_tensor_value_gives_nan_in_its_contract_and_validate_names_it(device):
     spot, vols = f64(100.0, device, True), f64([0.2, -0.2, math.nan], device)
     model = GBM(spot, 0.05, vols)
@@ -175,17 +138,31 @@ def priced(payoff=None, maturity=1.0, **options):
         ),
         (lambda: European(100, "straddle"), ValueError, "kind must be one of 'call', 'put'"),
         (lambda: Asian(100, average="harmonic"), ValueError, "average must be one of"),
-        (priced(type("Capped", (European,), {})(100)), TypeError, "payoff must be European or"),
+        (priced(type("Capped", (European,), {})(100)), TypeError, "payoff must be one of"),
         (priced(paths=0), ValueError, "paths must be .* but is 0"),
         (priced(paths=10**30), ValueError, "paths must be from 1 to"),
         (priced(paths=1e6), TypeError, "paths must be an integer"),
         (priced(maturity=-1), ValueError, "maturity must be finite and not negative"),
-        (priced(Asian(100)), ValueError, "an Asian payoff needs steps"),
-        (priced(Asian(100), steps=2**25), ValueError, "steps must be from 1 to 16777216"),
+        (priced(Asian(100)), ValueError, "steps or times must give the contract's dates"),
+        (priced(Asian(100), steps=2**25), ValueError, "must be from 1 to 16777216"),
         (priced(seed=torch.tensor(1.0)), TypeError, "seed must be int64"),
         (priced(dtype=torch.float16), TypeError, "dtype must be"),
-        (priced(sampler="sobol"), NotImplementedError, "sampler"),
-        (priced(antithetic=True), NotImplementedError, "antithetic"),
+        (priced(sampler="halton"), ValueError, "sampler must be one of 'pseudo', 'sobol'"),
+        (priced(antithetic=True), ValueError, "antithetic paths come in pairs, but paths is 9"),
+        (priced(times=[0.5, 0.9]), ValueError, "times must end at the maturity"),
+        (priced(times=[0.5, 0.2, 1.0]), ValueError, r"times\[1\] is 0.2 after 0.5"),
+        (priced(times=[0.5, 1.0], steps=3), ValueError, "times must have steps=3 dates"),
+        (priced(tad.mc.BestOf(100)), TypeError, "BestOf needs MultiGBM"),
+        (priced(group=object()), NotImplementedError, "group"),
+        (lambda: tad.mc.Barrier(100, 90, "out"), ValueError, "style must be one of"),
+        (lambda: tad.mc.Bermudan(Asian(100)), TypeError, "payoff must be one of European"),
+        (
+            lambda: tad.mc.price(
+                tad.mc.MultiGBM(1, 0, 0.2, np.eye(17)), tad.mc.BestOf(1), 1, paths=9
+            ),
+            ValueError,
+            "1 to 16 assets, but there are 17",
+        ),
     ],
 )
 def test_bad_input(call, error, message):

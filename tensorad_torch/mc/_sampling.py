@@ -36,7 +36,8 @@ def _direction_table(device: torch.device) -> Tensor:
             torch.inference_mode(False),
             CPU,
         ):
-            _direction_tables[device] = SobolEngine(SobolEngine.MAXDIM).sobolstate.to(device)
+            engine = SobolEngine(SobolEngine.MAXDIM)  # type: ignore[no-untyped-call]
+            _direction_tables[device] = engine.sobolstate.to(device)
     return _direction_tables[device]
 
 

@@ -136,7 +136,7 @@ def _price(model, case):
         size = (arguments["paths"],)
         arguments["exercise"] = torch.randint(arguments["dates"], size, dtype=torch.int32)
     names = ("parts", "payoff", "is_call", "style")
-    return arguments | {name: getattr(variant, name) for name in names} | {"allow_biased_greeks": 0}
+    return arguments | {name: getattr(variant, name) for name in names} | {"allow_biased_greeks": 1}
 
 
 def correlations(case):

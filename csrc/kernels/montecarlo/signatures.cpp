@@ -81,6 +81,14 @@ void check_price(const char* label, const Call& call, bool on_host) {
          ": a Bermudan digital jumps at exercise, so its Greeks would miss most of their value; "
          "pass allow_biased_greeks=True to have them anyway");
   }
+  const bool watches_dates = payoff == kBarrierOption && (call.options[kStyle] & kDiscrete) != 0;
+  if (call.order > 0 && kModel == Model::kHeston && watches_dates &&
+      call.options[kSteps] > call.options[kDates] && call.options[kAllowBias] == 0) {
+    fail(Fault::kUnsupported, label,
+         ": under Heston, the substep before a discrete barrier's date may have no variance to "
+         "smooth "
+         "its jump, so the Greeks would be biased; pass substeps=1, or allow_biased_greeks=True");
+  }
   if (call.order < 2) return;
   if (early || payoff > kGeometricAsian) {
     fail(Fault::kUnsupported, label,
