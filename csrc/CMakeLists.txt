@@ -8,6 +8,9 @@ set(KERNEL_SOURCES
     kernels/bonds/yield_risk.cpp
     kernels/bonds/zero_coupon.cpp
     kernels/bonds/zero_rate.cpp
+    kernels/options/black_scholes.cpp
+    kernels/options/heston.cpp
+    kernels/options/implied_vol.cpp
     kernels/montecarlo/gbm_price.cpp)
 
 add_library(tensorad_options INTERFACE)
@@ -24,6 +27,7 @@ add_library(tensorad_kernels STATIC
     kernels/bonds/schedule.cpp
     kernels/bonds/signatures.cpp
     kernels/montecarlo/signatures.cpp
+    kernels/options/signatures.cpp
     rules/op.cpp)
 target_link_libraries(tensorad_kernels PUBLIC tensorad_options)
 

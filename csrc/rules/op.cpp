@@ -4,6 +4,7 @@
 
 #include "kernels/bonds/operands.h"
 #include "kernels/montecarlo/operands.h"
+#include "kernels/options/operands.h"
 
 namespace tensorad {
 namespace {
@@ -12,6 +13,7 @@ const std::vector<Signature>& functions() {
   static const std::vector<Signature> all = [] {
     std::vector<Signature> list = bond_signatures();
     for (Signature& function : monte_carlo_signatures()) list.push_back(std::move(function));
+    for (Signature& function : option_signatures()) list.push_back(std::move(function));
     return list;
   }();
   return all;
