@@ -9,7 +9,17 @@ import torch
 
 from tensorad_torch._cli.devices import describe, pick_device
 
-from . import asian, bootstrap, key_rates, scenarios, schedules, small_calls, z_spread, zero_coupon
+from . import (
+    asian,
+    bootstrap,
+    implied_vol,
+    key_rates,
+    scenarios,
+    schedules,
+    small_calls,
+    z_spread,
+    zero_coupon,
+)
 from .measure import Result, Workload, copy_bandwidth, run_workload
 
 SUITES: dict[str, Callable[[torch.device], Iterable[Workload]]] = {
@@ -24,6 +34,7 @@ SUITES: dict[str, Callable[[torch.device], Iterable[Workload]]] = {
     "scenarios-gradients": lambda device: [scenarios.workload(device, dated=False, gradients=True)],
     "scenarios-dated": lambda device: [scenarios.workload(device, dated=True, gradients=True)],
     "bootstrap": lambda device: [bootstrap.workload(device)],
+    "implied-vol": lambda device: [implied_vol.workload(device)],
     "schedules": lambda device: [schedules.workload()] if device.type == "cpu" else [],
 }
 

@@ -14,8 +14,12 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 @pytest.fixture
-def run(monkeypatch, capsys):
+def run(monkeypatch, capsys, tmp_path):
     def variables_after(name, *arguments):
+        source = (EXAMPLES / name).read_text()
+        for package in re.findall(r"^(?:from|import) (tqdm|matplotlib)", source, re.MULTILINE):
+            pytest.importorskip(package)
+        monkeypatch.chdir(tmp_path)  # plots are saved there
         monkeypatch.setattr(sys, "argv", [name, *arguments])
         variables = runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         out = capsys.readouterr().out
@@ -50,7 +54,14 @@ def check_spread_model(error, unseen_spreads, **_):
     assert error < 0.05 * 1e4 * unseen_spreads.std()
 
 
+def check_heston(error, fitted, truth, **_):
+    assert error < 6e-4  # the noise is 5e-4
+    torch.testing.assert_close(fitted, truth, rtol=0.03, atol=0)
+    assert Path("heston_calibration.png").read_bytes().startswith(b"\x89PNG")
+
+
 CHECKS = {
+    "heston_calibration.py": check_heston,
     "nelson_siegel_svensson.py": check_fit,
     "historical_var.py": check_var,
     "rebalance.py": check_rebalance,

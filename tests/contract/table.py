@@ -10,6 +10,7 @@ import tensorad_torch  # noqa: F401  (registers the ops)
 
 from .. import references
 from . import samples
+from .option_rows import OPTION_ROWS
 from .samples import on_sliced_book
 
 
@@ -45,7 +46,7 @@ class Row:
     def raw_arguments(self, arguments):
         """Positional, with the saved results and the mask that the op also takes."""
         schema = self.op._schema.arguments
-        everything = {"wanted": 2**8 - 1}  # a value op needs no mask: autograd fills it in
+        everything = {"wanted": 2**18 - 1}  # a value op needs no mask: autograd fills it in
         given = (everything if self.function else {"wanted": 0}) | arguments
         if self.function and any(argument.name.startswith("saved_") for argument in schema):
             op = self.function.op
@@ -143,6 +144,7 @@ FUNCTIONS = [
         smallest=1,
         largest=111,
     ),
+    *(Row(**fields) for fields in OPTION_ROWS),
     Row("_bond_price", samples.spreads, on_sliced_book(references.price)),
     Row("_bond_z_spread", samples.curve_prices, on_sliced_book(references.z_spread)),
     Row("_bond_price_from_yield", samples.yields, on_sliced_book(references.price_from_yield)),

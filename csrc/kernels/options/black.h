@@ -8,7 +8,7 @@
 #include <array>
 
 #include "core/normal.h"
-#include "kernels/options/contract.h"
+#include "kernels/options/legs.h"
 
 namespace tensorad::TENSORAD_TARGET {
 
@@ -86,21 +86,21 @@ TENSORAD_INLINE V time_value_share(V moneyness, V s) {
 // By the terms and the volatility. At zero maturity the root of time is held fixed: only at the
 // money does that drop a slope, which is infinite.
 template <class S>
-TENSORAD_INLINE ByInput<S, vanilla::kVol + 1> black_gradient(const Contract<S>& contract,
+TENSORAD_INLINE ByInput<S, vanilla::kVol + 1> black_gradient(const Legs<S>& legs,
                                                              const Lanes<S>& vol) {
   using N = Lanes<S>;
   using T = Element<S>;
-  const Conditions<S> running = primal(contract.maturity) > T(0);
-  const N root_time = keep(running, sqrt(contract.maturity));
+  const Conditions<S> running = primal(legs.maturity) > T(0);
+  const N root_time = keep(running, sqrt(legs.maturity));
   const N s = vol * root_time;
-  const N centre = standardised(contract.moneyness, s);
+  const N centre = standardised(legs.moneyness, s);
   const N d1 = centre + (s * T(0.5));
   const N d2 = centre - (s * T(0.5));
-  const Conditions<S> asset_is_smaller = primal(contract.moneyness) < T(0);
-  const N by_s = select(asset_is_smaller, contract.asset, contract.cash) *
+  const Conditions<S> asset_is_smaller = primal(legs.moneyness) < T(0);
+  const N by_s = select(asset_is_smaller, legs.asset, legs.cash) *
                  normal_density(select(asset_is_smaller, d1, d2));
-  const Values<S> sign = contract.sign();
-  auto gradient = contract.template chain<vanilla::kVol + 1>(
+  const Values<S> sign = legs.sign();
+  auto gradient = legs.template chain<vanilla::kVol + 1>(
       normal_cdf(d1 * sign) * sign, normal_cdf(d2 * sign) * -sign,
       keep(running, by_s * vol * T(0.5) / root_time));
   gradient[vanilla::kVol] = by_s * root_time;

@@ -15,19 +15,19 @@ struct BlackScholes {
 
   template <class T>
   TENSORAD_INLINE static Lanes<T> value(const ByInput<T, kInputs>& inputs, Conditions<T> is_put) {
-    const Contract<T> contract(inputs, is_put);
-    const Lanes<T> s = inputs[kVol] * sqrt(contract.maturity);
-    const Lanes<T> time_value = contract.smaller_leg() * time_value_share(contract.moneyness, s);
-    return (contract.intrinsic() + time_value) *
-           one_or_nan<T>(contract.valid && is_non_negative(inputs[kVol]));
+    const Legs<T> legs(inputs, is_put);
+    const Lanes<T> s = inputs[kVol] * sqrt(legs.maturity);
+    const Lanes<T> time_value = legs.smaller_leg() * time_value_share(legs.moneyness, s);
+    return (legs.intrinsic() + time_value) *
+           one_or_nan<T>(legs.valid && is_non_negative(inputs[kVol]));
   }
 
   template <class S>
   TENSORAD_INLINE static ByInput<S, kInputs> gradient(const ByInput<S, kInputs>& inputs,
                                                       Conditions<S> is_put) {
-    const Contract<S> contract(inputs, is_put);
-    const Lanes<S> mark = one_or_nan<S>(contract.valid && is_non_negative(inputs[kVol]));
-    ByInput<S, kInputs> slopes = black_gradient(contract, inputs[kVol]);
+    const Legs<S> legs(inputs, is_put);
+    const Lanes<S> mark = one_or_nan<S>(legs.valid && is_non_negative(inputs[kVol]));
+    ByInput<S, kInputs> slopes = black_gradient(legs, inputs[kVol]);
     TENSORAD_UNROLL
     for (int k = 0; k < kInputs; ++k) slopes[k] *= mark;
     return slopes;

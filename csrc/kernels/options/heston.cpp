@@ -155,9 +155,9 @@ struct Heston {
   static constexpr bool kWidens = true;
 
   template <class S>
-  TENSORAD_INLINE static Condition is_valid(const Contract<S>& contract,
+  TENSORAD_INLINE static Condition is_valid(const Legs<S>& legs,
                                             const ByInput<S, kInputs>& inputs) {
-    Condition valid = contract.valid && abs(primal(inputs[kRho])) <= 1.0;
+    Condition valid = legs.valid && abs(primal(inputs[kRho])) <= 1.0;
     TENSORAD_UNROLL
     for (int k = kV0; k <= kXi; ++k) valid = valid && is_non_negative(inputs[k]);
     return valid;
@@ -165,43 +165,42 @@ struct Heston {
 
   // Otherwise the option is worth its intrinsic value, whatever the model.
   template <class S>
-  TENSORAD_INLINE static Condition is_open(const Contract<S>& contract) {
-    return primal(contract.maturity) > 0.0 && is_finite(primal(contract.moneyness));
+  TENSORAD_INLINE static Condition is_open(const Legs<S>& legs) {
+    return primal(legs.maturity) > 0.0 && is_finite(primal(legs.moneyness));
   }
 
   template <class S>
-  TENSORAD_OUTLINE static V value(const ByInput<S, kInputs>& inputs, Condition is_put) {
-    const Contract<S> contract(inputs, is_put);
-    const HestonMoments<V> model = moments_of(contract.moneyness, inputs);
-    const Condition valid = is_valid(contract, inputs);
-    const Condition active =
-        valid && is_open(contract) && model.v0 + (model.kappa * model.theta) > 0.0;
+  TENSORAD_FLAT_OUTLINE static V value(const ByInput<S, kInputs>& inputs, Condition is_put) {
+    const Legs<S> legs(inputs, is_put);
+    const HestonMoments<V> model = moments_of(legs.moneyness, inputs);
+    const Condition valid = is_valid(legs, inputs);
+    const Condition active = valid && is_open(legs) && model.v0 + (model.kappa * model.theta) > 0.0;
     const Contour<V> contour = choose_contour(model, active);
     const auto [integral] =
         Quadrature<V, 1>().run([&](const Complex<V>& p) { return value_integrand(model, p); },
-                               contour, contract.smaller_leg() / contract.cash, active);
-    const V residue = keep(contour.crossing == 0.5, contract.smaller_leg());
-    const V time_value = (contract.cash * integral) + residue;
-    return (contract.intrinsic() + keep(active && !(time_value < 0.0), time_value)) *
+                               contour, legs.smaller_leg() / legs.cash, active);
+    const V residue = keep(contour.crossing == 0.5, legs.smaller_leg());
+    const V time_value = (legs.cash * integral) + residue;
+    return (legs.intrinsic() + keep(active && !(time_value < 0.0), time_value)) *
            one_or_nan<S>(valid);
   }
 
   template <class S>
-  TENSORAD_OUTLINE static ByInput<S, kInputs> gradient(const ByInput<S, kInputs>& inputs,
-                                                       Condition is_put) {
+  TENSORAD_FLAT_OUTLINE static ByInput<S, kInputs> gradient(const ByInput<S, kInputs>& inputs,
+                                                            Condition is_put) {
     using N = Lanes<S>;
-    const Contract<S> contract(inputs, is_put);
-    const HestonMoments<N> model = moments_of(contract.moneyness, inputs);
-    const Condition valid = is_valid(contract, inputs);
-    const Condition active = valid && is_open(contract);
+    const Legs<S> legs(inputs, is_put);
+    const HestonMoments<N> model = moments_of(legs.moneyness, inputs);
+    const Condition valid = is_valid(legs, inputs);
+    const Condition active = valid && is_open(legs);
     ByInput<double, kInputs> values;
     TENSORAD_UNROLL
     for (int k = 0; k < kInputs; ++k) values[k] = primal(inputs[k]);
-    const V moneyness = primal(contract.moneyness);
+    const V moneyness = primal(legs.moneyness);
     const Contour<V> contour = choose_contour(moments_of(moneyness, values), active);
     const auto integrals = Quadrature<N, kIntegrals>().run(
         [&](const Complex<N>& p) { return gradient_integrands(model, p); }, contour,
-        primal(contract.smaller_leg() / contract.cash), active);
+        primal(legs.smaller_leg() / legs.cash), active);
 
     // A call gains the asset if the contour is left of 1, and owes the cash if it is left of 0.
     // A put is a call with both legs given back.
@@ -209,12 +208,12 @@ struct Heston {
     const V exercised = select(moneyness == 0.0, V(0.5), keep(moneyness > 0.0, V(1.0)));
     const V assets = select(active, keep(contour.crossing < 1.0, V(1.0)), exercised) - put;
     const V debts = select(active, keep(contour.crossing < 0.0, V(1.0)), exercised) - put;
-    ByInput<S, kInputs> slopes = contract.template chain<kInputs>(
-        keep(active, integrals[kByMoneyness] * contract.cash / contract.asset) + assets,
-        integrals[kValue] - integrals[kByMoneyness] - debts, integrals[kByTime] * contract.cash);
+    ByInput<S, kInputs> slopes = legs.template chain<kInputs>(
+        keep(active, integrals[kByMoneyness] * legs.cash / legs.asset) + assets,
+        integrals[kValue] - integrals[kByMoneyness] - debts, integrals[kByTime] * legs.cash);
     TENSORAD_UNROLL
     for (int k = 0; k < kInputs; ++k) {
-      if (k >= kV0) slopes[k] = integrals[k - kV0 + kByV0] * contract.cash;
+      if (k >= kV0) slopes[k] = integrals[k - kV0 + kByV0] * legs.cash;
       slopes[k] *= one_or_nan<S>(valid);
     }
     return slopes;

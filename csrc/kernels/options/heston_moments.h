@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kernels/options/complex.h"
-#include "kernels/options/contract.h"
+#include "kernels/options/legs.h"
 
 namespace tensorad::TENSORAD_TARGET {
 

@@ -81,22 +81,21 @@ struct ImpliedVol {
                                                   Conditions<T> is_put) {
     using V = Lanes<T>;
     constexpr T kTiny = std::numeric_limits<T>::min();
-    const Contract<T> contract(inputs, is_put);
-    const V ceiling = select(is_put, contract.cash, contract.asset);
-    const V intrinsic = contract.intrinsic();
+    const Legs<T> legs(inputs, is_put);
+    const V ceiling = select(is_put, legs.cash, legs.asset);
+    const V intrinsic = legs.intrinsic();
     const V time_value = inputs[kPrice] - intrinsic;
     const V headroom = ceiling - inputs[kPrice];
     const Conditions<T> shortfall = headroom < time_value;
-    const V target = select(shortfall, headroom, time_value) / contract.smaller_leg();
+    const V target = select(shortfall, headroom, time_value) / legs.smaller_leg();
 
     // A price that only rounding parts from one of its bounds says nothing of the volatility.
     const V noise = ceiling * (4 * kEpsilon<T>);
-    const Conditions<T> valid = contract.valid && is_finite(inputs[kPrice]);
-    const Conditions<T> solvable = valid && contract.maturity > T(0) && headroom > noise &&
+    const Conditions<T> valid = legs.valid && is_finite(inputs[kPrice]);
+    const Conditions<T> solvable = valid && legs.maturity > T(0) && headroom > noise &&
                                    time_value > select(intrinsic > T(0), noise, V(kTiny)) &&
                                    target > kTiny;
-    const V vol =
-        total_vol(abs(contract.moneyness), target, shortfall, solvable) / sqrt(contract.maturity);
+    const V vol = total_vol(abs(legs.moneyness), target, shortfall, solvable) / sqrt(legs.maturity);
     const Conditions<T> solved = solvable && is_non_negative(vol);
     const V failure = select(solvable, V(T(kNotConverged)),
                              select(valid, V(T(kNoSolution)), V(T(kInvalidInput))));
@@ -116,7 +115,7 @@ struct ImpliedVol {
       TENSORAD_UNROLL
       for (int k = 0; k < kInputs; ++k) vol.tangent[0] += first[k] * inputs[k].tangent[0];
     }
-    ByInput<S, kInputs> slopes = black_gradient(Contract<S>(inputs, is_put), vol);
+    ByInput<S, kInputs> slopes = black_gradient(Legs<S>(inputs, is_put), vol);
     slopes[kPrice] = Lanes<S>(1) / slopes[kVol];
     TENSORAD_UNROLL
     for (int k = 0; k < kTerms; ++k) slopes[k] *= -slopes[kPrice];

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "core/launch.h"
-#include "kernels/options/contract.h"
+#include "kernels/options/legs.h"
 
 namespace tensorad::TENSORAD_TARGET {
 

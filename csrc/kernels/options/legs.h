@@ -19,7 +19,7 @@ TENSORAD_INLINE auto is_non_negative(const N& x) {
 }
 
 template <class S>
-struct Contract {
+struct Legs {
   using N = Lanes<S>;
   using T = Element<S>;
 
@@ -30,7 +30,7 @@ struct Contract {
   Conditions<S> is_put, valid;
 
   template <size_t kCount>
-  TENSORAD_INLINE Contract(const ByInput<S, kCount>& inputs, Conditions<S> put)
+  TENSORAD_INLINE Legs(const ByInput<S, kCount>& inputs, Conditions<S> put)
       : maturity(inputs[vanilla::kMaturity]),
         rate(inputs[vanilla::kRate]),
         dividend(inputs[vanilla::kDividend]),
