@@ -93,7 +93,7 @@ struct HestonMoments {
     const Z w = p * (p - 1.0) * 0.5;
     const Z xi_p = p * xi;
     const Z square = (xi_p * ((xi_p * ((rho - 1.0) * (rho + 1.0))) + (xi - (kappa * rho * 2.0)))) +
-                     kappa * kappa;
+                     (kappa * kappa);
     return {w, (Z(kappa) - (xi_p * rho)) * maturity, w * (xi * xi * maturity * maturity * 0.5),
             sqrt(square) * maturity};
   }
