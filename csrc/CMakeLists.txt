@@ -13,7 +13,10 @@ set(KERNEL_SOURCES
     kernels/montecarlo/heston.cpp
     kernels/montecarlo/loadings.cpp
     kernels/montecarlo/local_vol.cpp
-    kernels/montecarlo/multi_gbm.cpp)
+    kernels/montecarlo/multi_gbm.cpp
+    kernels/options/black_scholes.cpp
+    kernels/options/heston.cpp
+    kernels/options/implied_vol.cpp)
 
 add_library(tensorad_options INTERFACE)
 target_include_directories(tensorad_options INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
@@ -29,6 +32,7 @@ add_library(tensorad_kernels STATIC
     kernels/bonds/schedule.cpp
     kernels/bonds/signatures.cpp
     kernels/montecarlo/signatures.cpp
+    kernels/options/signatures.cpp
     rules/op.cpp)
 target_link_libraries(tensorad_kernels PUBLIC tensorad_options)
 

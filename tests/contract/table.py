@@ -10,6 +10,7 @@ import tensorad_torch  # noqa: F401  (registers the ops)
 
 from .. import mc_references, references
 from . import mc_samples, samples
+from .option_rows import OPTION_ROWS
 from .samples import on_sliced_book
 
 
@@ -146,6 +147,7 @@ FUNCTIONS = [
         smallest=1,
         largest=111,
     ),
+    *(Row(**fields) for fields in OPTION_ROWS),
     Row("_bond_price", samples.spreads, on_sliced_book(references.price)),
     Row("_bond_z_spread", samples.curve_prices, on_sliced_book(references.z_spread)),
     Row("_bond_price_from_yield", samples.yields, on_sliced_book(references.price_from_yield)),
