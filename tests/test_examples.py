@@ -60,7 +60,21 @@ def check_heston(error, fitted, truth, **_):
     assert Path("heston_calibration.png").read_bytes().startswith(b"\x89PNG")
 
 
+def check_vega_map(vegas, **_):
+    """Early on, only nodes near the spot matter; the last fixings have the least weight."""
+    assert Path("vega_map.png").stat().st_size > 0
+    assert vegas[0, :4].abs().max() < 1e-3 * vegas[0].max()
+    assert vegas[1].sum() > vegas[5].sum() > vegas[-1].sum() > 0
+
+
+def check_hedging(risks, **_):
+    assert Path("deep_hedging.png").stat().st_size > 0
+    assert 0 < risks["network"] < 0.9 * risks["delta"]
+
+
 CHECKS = {
+    "vega_map.py": check_vega_map,
+    "deep_hedging.py": check_hedging,
     "heston_calibration.py": check_heston,
     "nelson_siegel_svensson.py": check_fit,
     "historical_var.py": check_var,

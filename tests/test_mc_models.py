@@ -65,7 +65,7 @@ def test_published_heston_values(model, maturity, strikes, truths, device):
 
 def test_heston_greeks_with_the_feller_condition_broken(device, dtype):
     arguments = Heston(**FELLER_BROKEN), European(100), 1.0
-    own = {"paths": 2**19, "steps": 100, "seed": 1, "device": device, "dtype": dtype}
+    own = {"paths": 2**20, "steps": 50, "seed": 1, "device": device, "dtype": dtype}
     assert_within(price(*arguments, **own), 6.228, bias=0.005)
     found = greeks(*arguments, **own)
     assert found["v0"].value.item() == pytest.approx(46.301, rel=0.03)

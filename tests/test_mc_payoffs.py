@@ -379,7 +379,14 @@ def test_a_gamma_that_would_be_biased_raises(payoff, device):
 def test_heston_refuses_a_discrete_barriers_greeks_with_substeps():
     model = tad.mc.Heston(100, 0.0, 0.04, 1.5, 0.04, 0.8, -0.7)
     with pytest.raises(NotImplementedError, match="pass substeps=1"):
-        greeks(model, Barrier(100, 90, "down-and-out", monitoring="discrete"), 1, paths=64, steps=2, substeps=2)
+        greeks(
+            model,
+            Barrier(100, 90, "down-and-out", monitoring="discrete"),
+            1,
+            paths=64,
+            steps=2,
+            substeps=2,
+        )
 
 
 def test_a_bermudan_digitals_greeks_must_be_allowed(device):

@@ -46,9 +46,11 @@ struct Context {
   // Optional, and called from any thread. Once it is true, it stays so.
   bool (*interrupted)(void* owner) = nullptr;
 
+  // NOLINTBEGIN(bugprone-std-exception-baseclass): no handler of errors may take it for one
   void throw_if_interrupted() const {
     if (interrupted != nullptr && interrupted(owner)) throw Interrupted{};
   }
+  // NOLINTEND(bugprone-std-exception-baseclass)
 
   template <class T>
   [[nodiscard]] T* allocate(int64_t count) const {

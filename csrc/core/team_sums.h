@@ -152,7 +152,7 @@ template <class S, class Kernel>
 const double* sum_by_teams(const Context& context, Work work, TeamNeeds needs,
                            const Kernel& kernel) {
   constexpr int64_t kMostTeams = 256;
-  const int64_t worthwhile = larger<int64_t>(divide_up(driver::kTaskCost, work.cost), kWidth<S>);
+  const auto worthwhile = larger<int64_t>(divide_up(driver::kTaskCost, work.cost), kWidth<S>);
   const driver::TeamPlan plan(context, work, needs, 0, kMostTeams, worthwhile);
   context.run_tasks(plan.teams, [&](int64_t index) {
     driver::Pacer pacer(context, work.cost * kWidth<S>);

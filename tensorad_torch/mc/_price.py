@@ -1,5 +1,6 @@
 """Prices, Greeks and paths."""
 
+import contextlib
 import math
 from typing import NamedTuple
 
@@ -90,19 +91,26 @@ def greeks(
     checks.refuse_unsupported("mc.greeks", group=group is not None)
     sampling = Sampling(paths, steps, times, substeps, seed, sampler, antithetic, dtype, device)
     run = Simulation("mc.greeks", model, payoff, maturity, sampling, keep_zeros=True)
-    parts, batch, exercise = min(PARTS, run.samples), run.batch_shape(), run.exercise()
-    # Each part of each contract has a copy of its own, and so a gradient of its own.
-    zero = torch.zeros((), dtype=run.dtype, device=run.device)
-    copies = {
-        name: (x + zero).expand(parts, *batch, *run.core_shape(name))
-        for name, x in run.values.items()
-        if name != DATES
-    }
+    parts, batch = min(PARTS, run.samples), run.batch_shape()
+    # Inference mode would make every gradient zero.
+    inferring = not torch.compiler.is_compiling() and torch.is_inference_mode_enabled()
+    with torch.inference_mode(False) if inferring else contextlib.nullcontext():
+        if inferring:
+            run.copy_tensors()
+        exercise = run.exercise()
+        # Each part of each contract has a copy of its own, and so a gradient of its own.
+        zero = torch.zeros((), dtype=run.dtype, device=run.device)
+        copies = {
+            name: (x + zero).expand(parts, *batch, *run.core_shape(name))
+            for name, x in run.values.items()
+            if name != DATES
+        }
 
-    def total(own: dict[str, Tensor]) -> Tensor:
-        return run.price({**run.values, **own}, allow_biased_greeks, parts, exercise)[0].sum()
+        def total(own: dict[str, Tensor]) -> Tensor:
+            return run.price({**run.values, **own}, allow_biased_greeks, parts, exercise)[0].sum()
 
-    return {name: _pooled(x) for name, x in torch.func.grad(total)(copies).items()}
+        gradients = torch.func.grad(total)(copies)
+    return {name: _pooled(x) for name, x in gradients.items()}
 
 
 def simulate(

@@ -152,6 +152,13 @@ class Simulation:
         )
         return dates
 
+    def copy_tensors(self) -> None:
+        """Autograd cannot save tensors that were made in inference mode."""
+        self.values = {name: x.detach().clone() for name, x in self.values.items()}
+        self.seed = self.seed.clone()
+        if self.curve is not None:
+            self.knots = self.knots.detach().clone()
+
     def core_shape(self, name: str) -> tuple[int, ...]:
         rank, shape = self.core_ranks.get(name, 0), self.values[name].shape
         if self.has_assets and rank == 1 and name != "rate":
@@ -223,6 +230,8 @@ class Simulation:
                 k: x if x.is_cpu and x.dim() == 0 else x.to(self.device) for k, x in values.items()
             }
         self.values = values
+        if self.curve is not None:
+            self.knots = self.curve._operands(self.dtype)[0].to(self.device)
         on_host = device is not None or all(x.is_cpu for x in values.values())
         self.seed = seed_tensor(label, sampling.seed, self.device, on_host)
         self.assets = 1
@@ -283,9 +292,8 @@ class Simulation:
 
     def _zero_rates(self, values: dict[str, Tensor], times: Tensor) -> Tensor:
         assert self.curve is not None
-        knots = self.curve._operands(self.dtype)[0].to(self.device)
         rates: Tensor = ops.curve_zero_rate.default(
-            knots, values["rate"], times, self.curve._method
+            self.knots, values["rate"], times, self.curve._method
         )
         return rates
 

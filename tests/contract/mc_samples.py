@@ -35,8 +35,8 @@ SINGLE = [
     Variant(plain.BARRIER, 1, KNOCK_IN | DISCRETE, antithetic=1),
     Variant(plain.FIXED, uneven=True),
     Variant(plain.FIXED, 0, DISCRETE, uneven=True),
-    Variant(plain.FLOATING, antithetic=1),
     Variant(plain.FLOATING, 0, DISCRETE),
+    Variant(plain.FLOATING, antithetic=1),
     Variant(plain.EUROPEAN, 0, uneven=True, antithetic=1, parts=3, early=True),
 ]
 MULTI = [

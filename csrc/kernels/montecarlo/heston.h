@@ -157,11 +157,12 @@ struct Heston {
   template <class C>
   TENSORAD_INLINE static void prepare(const C& /*contract*/) {}
 
-  // At rho = +-1 the spot has no noise of its own. Without any variance, no path can show the
-  // effect of gaining some.
+  // At rho = +-1 the spot has no noise of its own, and from v0 = 0 some paths have none. Without
+  // any variance, no path can show the effect of gaining some.
   template <class C>
   TENSORAD_INLINE static bool has_derivative(const C& contract, int input, bool needs_noise) {
     if (abs(contract.value(mc::kRho)) == 1 && (needs_noise || input == mc::kRho)) return false;
+    if (needs_noise && contract.value(mc::kV0) == 0) return false;
     const bool still =
         contract.value(mc::kV0) + (contract.value(mc::kKappa) * contract.value(mc::kTheta)) == 0;
     return !still || input < mc::kV0 || input > mc::kTheta;

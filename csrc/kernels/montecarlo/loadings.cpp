@@ -112,7 +112,8 @@ struct LoadingsBackward {
           asked = asked || g != 0;
           if (g != 0) total += g * highest(loading);
         });
-    sink.row(row).set(item < square ? item : item - square, good || !asked ? total : double(kNaN<double>));
+    sink.row(row).set(item < square ? item : item - square,
+                      good || !asked ? total : double(kNaN<double>));
   }
 };
 

@@ -199,7 +199,7 @@ class MultiKernel<S, kFew, kRecords, kGradient>::Walk {
     N* const scratch =
         reinterpret_cast<N*>(team_.scratch + setup_.sampling.scratch_bytes()) + team_rank(0);
     const auto by_loading = [&](int a, int b) -> N& {
-      return kFew ? own_sums[triangle(a, b)] : scratch[triangle(a, b) * kTeamThreads];
+      return kFew ? own_sums[triangle(a, b)] : scratch[int64_t{triangle(a, b)} * kTeamThreads];
     };
     const auto each_loading = [&](int a, auto body) { for_each_below<kMost, kFew>(a + 1, body); };
     each([&](int a) { each_loading(a, [&](int b) { by_loading(a, b) = N(); }); });

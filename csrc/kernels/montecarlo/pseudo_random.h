@@ -32,6 +32,19 @@ TENSORAD_INLINE void box_muller(V u, V cell, V& first, V& second) {
 }
 
 #ifdef __CUDACC__
+// In float64 it is long, and each kernel would hold many copies.
+static TENSORAD_OUTLINE double2 outlined_box_muller(double u, double cell) {
+  double2 draws;
+  box_muller<double>(u, cell, draws.x, draws.y);
+  return draws;
+}
+
+TENSORAD_INLINE void box_muller(double u, double cell, double& first, double& second) {
+  const double2 draws = outlined_box_muller(u, cell);
+  first = draws.x;
+  second = draws.y;
+}
+
 // Four instructions of the special function unit, each good to about 2^-21.
 TENSORAD_INLINE void box_muller(float u, float cell, float& first, float& second) {
   float log2_u;

@@ -116,9 +116,9 @@ class Sampler {
     const PseudoRandom<T, false> random(sampling.seeds.row(contract)[0], first, sampling.parts);
     const SobolPoints<T> points(random, sampling.sobol.row(contract).data, sampling.bits);
     for (int factor = first_factor; factor < sampling.factors; ++factor) {
-      V* own = walks + (factor * (sampling.steps + 1) * kTeamThreads);
+      V* own = walks + (int64_t{factor} * (sampling.steps + 1) * kTeamThreads);
       points.bridge(sampling.steps, factor, sampling.factors,
-                    [&](int step) -> V& { return own[step * kTeamThreads]; });
+                    [&](int step) -> V& { return own[int64_t{step} * kTeamThreads]; });
     }
   }
 
