@@ -113,7 +113,7 @@ struct LoadingsBackward {
           if (g != 0) total += g * highest(loading);
         });
     sink.row(row).set(item < square ? item : item - square,
-                      good || !asked ? total : double(kNaN<double>));
+                      select(good || !asked, total, kNaN<double>));
   }
 };
 
