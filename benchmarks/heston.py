@@ -108,4 +108,4 @@ def workload(device: torch.device) -> Workload:
 
     description = f"QE scheme, 2^{power} paths x {STEPS} steps, float32, value and 7 Greeks"
     # Each entrant has its own draws, and the Greek by rho is small beside its noise.
-    return Workload("heston", description, entrants(), tolerance=1000 / paths**0.5)
+    return Workload("heston", description, entrants(), tolerance=60 / paths**0.5, least_scale=2.0)

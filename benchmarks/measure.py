@@ -28,6 +28,7 @@ class Workload:
     entrants: Iterable[Entrant]  # TensorAD first
     tolerance: float  # relative to each result's largest element
     bytes_moved: int | None = None  # each input read once a pass, each output written once
+    least_scale: float = 0.0  # a result that is smaller than this is compared as if it were this
 
 
 @dataclass
@@ -84,7 +85,8 @@ def run_workload(workload: Workload, device: torch.device) -> list[Result]:
         ours = ours or values
         # A peer that does part of the work gives the first results, or the first rows of them.
         for i, (value, expected) in enumerate(zip(values, ours, strict=entrant.share_of_work == 1)):
-            error = np.abs(value - expected[: len(value)]).max() / np.abs(expected).max()
+            scale = max(np.abs(expected).max(), workload.least_scale)
+            error = np.abs(value - expected[: len(value)]).max() / scale
             if not error <= workload.tolerance:
                 raise RuntimeError(
                     f"{workload.name}: result {i} of {entrant.name} is off by {error:.1e}"

@@ -13,7 +13,7 @@ def job(spot, rates, vols, correlation):
     """Every model, a curve, both samplers, a Bermudan and paths."""
     curve, own = tad.Curve(rates.new_ones(2).cumsum(0), rates), {"paths": 96, "steps": 3, "seed": 1}
     heston = mc.Heston(spot, curve, 0.04, 1.5, vols[0, 0] ** 2, 0.4, -0.6)
-    nodes = torch.arange(2).to(vols)
+    nodes = torch.arange(2, dtype=vols.dtype, device=vols.device)
     surface = mc.LocalVol(spot, 0.02, nodes, 90 + 20 * nodes, vols)
     assets = mc.MultiGBM(spot, 0.03, vols[0], correlation)
     terms = (

@@ -91,7 +91,7 @@ def test_heston_gamma_and_vanna(device):
         (samples.mean(1), samples.std(1) / runs**0.5),
         truth,
         0.02 * truth.abs(),
-        precision=0.1 * truth.abs(),
+        precision=f64([1e-4, 0.03]),
     )
 
 

@@ -30,6 +30,8 @@ def test_wrong_dtype(row, device):
 @every_row
 def test_mismatched_sizes(row, device):
     arguments = named_arguments(row, SMALL._replace(batch=(2,)), device)
+    if sum(x.dim() > 0 for _, x in tensors(arguments)) == 1:  # a size needs another to differ from
+        arguments["spot"] = arguments["spot"].expand(2)
     for name, x in tensors(arguments):
         if x.dim() == 0 or (name == "t" and not row.function):
             continue
