@@ -65,6 +65,7 @@ def _jax_peers(jax: Any, paths: int) -> Iterator[Entrant]:
     jnp, ndtr = jax.numpy, jax.scipy.special.ndtr
 
     def value(p: Any, key: Any) -> Any:
+        @jax.checkpoint  # or reverse mode would keep over 40 GiB
         def advance(state: Any, own: Any) -> tuple[Any, None]:
             return _step(jnp, ndtr, p, state, jax.random.normal(own, (paths,))), None
 

@@ -34,8 +34,10 @@ def market_file():
     if not folder:
         pytest.skip("TENSORAD_TEST_DATA does not name a folder of market data")
 
+    root = Path(folder).resolve()
+
     def find(name):
-        path = Path(folder) / name
+        path = root / name
         assert path.is_file(), f"{path} is missing"
         return path
 

@@ -141,11 +141,15 @@ class Simulation:
         values = {name: x.detach() for name, x in self.values.items()}
         spots, variances = self.simulate(values)
         times = torch.nn.functional.pad(self._step_ends(values, 1), (1, 0))
-        rates = values["rate"][..., None] if self.curve is None else self._zero_rates(values, times)
+        rates = values["rate"]
+        if self.curve is not None:
+            rates = self._zero_rates(values, times)
+        elif rates.dim() > 0:  # a 0-d rate may be on the host, and a copy would synchronise
+            rates = rates[..., None]
         dates: Tensor = ops._mc_exercise.default(
             spots if self.has_assets else spots.unsqueeze(-2),
             variances,
-            torch.exp(-rates.to(self.device) * times),
+            torch.exp(-rates * times),
             values["strike"],
             values.get("weights"),
             *self.code[:2],
