@@ -64,6 +64,10 @@ def _is_zero(value: object) -> bool:
 class Simulation:
     """`values` holds each real argument by name, as a tensor; a curve as its zero rates."""
 
+    values: dict[str, Tensor]
+    seed: Tensor
+    knots: Tensor  # of a curve
+
     def __init__(
         self,
         label: str,
