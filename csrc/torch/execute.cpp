@@ -176,6 +176,21 @@ Views& views_of(Call& call, int group) {
   return group == kCotangents ? call.cotangents : call.directions[group - kDirections];
 }
 
+void place_in_jacobian(const Op& op, const Arguments<Tensor>& arguments,
+                       const Shapes<int64_t>& shapes, Call& call) {
+  for (int input = 0; input < kMaxOperands; ++input) {
+    const bool exists = std::cmp_less(input, op.function->inputs.size());
+    call.jacobian_offset[input + 1] =
+        call.jacobian_offset[input] + (exists ? shapes.jacobian_entries(arguments, input) : 0);
+  }
+}
+
+void spoil(Operands<Tensor>& results) {
+  for (Tensor& result : results) {
+    if (result.defined()) result.fill_(result.is_floating_point() ? NAN : -1);
+  }
+}
+
 void launch(const Op& op, Call& call, at::Device device, bool on_dual_numbers) {
   const KernelSet& kernels = *op.function->kernels;
   if (device.is_cpu()) {
@@ -219,11 +234,7 @@ Operands<Tensor> run_kernel(const Op& op, Arguments<Tensor>& arguments,
 
   Binder binder(op, arguments, shapes, options);
   binder.describe(call);
-  for (int input = 0; input < kMaxOperands; ++input) {
-    const bool exists = std::cmp_less(input, op.function->inputs.size());
-    call.jacobian_offset[input + 1] =
-        call.jacobian_offset[input] + (exists ? shapes.jacobian_entries(arguments, input) : 0);
-  }
+  place_in_jacobian(op, arguments, shapes, call);
   for (const Slot& slot : op.tensors) {
     views_of(call, slot.group)[slot.position] = binder.bind(arguments[slot], slot.operand);
   }
@@ -241,9 +252,7 @@ Operands<Tensor> run_kernel(const Op& op, Arguments<Tensor>& arguments,
   try {
     if (call.batch > 0) launch(op, call, device, on_dual_numbers);
   } catch (const Interrupted&) {  // Python raises on return, so no caller should see these
-    for (Tensor& result : results) {
-      if (result.defined()) result.fill_(result.is_floating_point() ? NAN : -1);
-    }
+    spoil(results);
   }
   for (Tensor& result : results) {
     if (computed != dtype && result.defined()) result = result.to(dtype);
