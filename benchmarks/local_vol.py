@@ -63,7 +63,9 @@ def _jax_peer(jax: Any, paths: int, blends: Tensor, vols: Tensor) -> Entrant:
         return _value(jnp, jax.lax.scan(jax.checkpoint(advance), jnp.zeros(paths), items)[0])
 
     arrays = to_jax(jax, vols), to_jax(jax, blends)
-    return jax_entrant("JAX", jax, jax.value_and_grad(value), *arrays, jax.random.key(0))
+    return jax_entrant(
+        "JAX", jax, jax.value_and_grad(value), *arrays, jax.random.key(0, impl="rbg")
+    )
 
 
 def workload(device: torch.device, gradients: bool = True) -> Workload:

@@ -93,6 +93,7 @@ def run_workload(workload: Workload, device: torch.device) -> list[Result]:
                 )
         seconds = median_seconds(entrant.run, device) / entrant.share_of_work
         results.append(Result(entrant.name, seconds, _peak_bytes(entrant, device)))
+        torch.cuda.empty_cache()  # JAX cannot use what PyTorch has cached
     gc.collect()
     torch.compiler.reset()
     torch.cuda.empty_cache()

@@ -117,10 +117,11 @@ def workload(device: torch.device, dated: bool, gradients: bool) -> Workload:
         compiled = torch.compile(plain, dynamic=False)
         if dated:
             yield torch_entrant("torch eager", plain, leaves)
-            yield torch_entrant("torch.compile", compiled, leaves)
         else:
             yield _in_chunks("torch eager", plain, rates, holdings, 4)
-            yield _in_chunks("torch.compile", compiled, rates, holdings, 1)
+        yield torch_entrant(
+            "torch.compile", compiled if gradients else partial(compiled, rates, holdings), leaves
+        )
         if jax := load_jax(device, float64=True):
             yield _jax_peer(jax, flows, bonds.spreads, rates, holdings, gradients=gradients)
 
