@@ -102,7 +102,7 @@ class Heston:
     """Andersen (2008), with his K0* to K4."""
 
     def __init__(self, run, v0, kappa, theta, xi, rho):
-        self.run, self.draws = run, run.normals(1)
+        self.run, self.draws, self.lifts = run, run.normals(1), False
         self.variance, *self.parameters = (x[..., None] for x in (v0, kappa, theta, xi, rho))
 
     def step(self, i, log_spot):
@@ -131,8 +131,10 @@ class Heston:
 
         self.variance = w = torch.where(psi <= 1.5, quadratic, exponential)
         k0 = -torch.where(psi <= 1.5, log_quadratic, log_exponential) - (k1 + k3 / 2) * v
-        total = (v + w).clamp(min=1e-12 if v.dtype is torch.float32 else 1e-40)  # for its root
-        return k0 + k1 * v + k2 * w, k3 * total, dt / 2 * total
+        lift = theta * (1 - e) * (1 - w / m) / 3 if self.lifts else 0  # docs/estimators.md
+        least = 1e-12 if v.dtype is torch.float32 else 1e-40  # for its root
+        total = (v + w + lift).clamp(min=least)
+        return k0 + k1 * v + k2 * w - k3 * lift / 2, k3 * total, dt / 2 * total
 
 
 def _hats(x, nodes):
@@ -217,8 +219,16 @@ def _walk(model, run, spot, dividend, terms, conditioned=False):
         [],
         run.normals(0),
     )
+    is_heston_barrier = isinstance(model, Heston) and terms.payoff == BARRIER
+    model.lifts, gathers, undrawn = (
+        is_heston_barrier,
+        is_heston_barrier and terms.style & DISCRETE,
+        0,
+    )
     for i in range(run.steps):
         mean, variance, spread = model.step(i, x)
+        if gathers:
+            variance, undrawn = variance + undrawn, (variance + undrawn) * (not run.ends_date(i))
         share, z, miss = _hidden_share(model, run, terms, i), draws[i], 1.0
         centre = x + run.interest[i] - dividend[..., None] * run.dt[i] + mean
         if share:
@@ -227,6 +237,8 @@ def _walk(model, run, spot, dividend, terms, conditioned=False):
             distance = terms.side * (centre - terms.barrier.log()) / variance.sqrt()
             miss = ndtr(distance)
             z = -terms.side * ndtri(miss.where(distance > -8, 1) * ndtr(-terms.side * z))
+        if gathers and not run.ends_date(i):
+            share = 1.0
         after = centre + variance.sqrt() * math.sqrt(1 - share) * z
         steps.append(
             SimpleNamespace(

@@ -1,10 +1,13 @@
 """Judging estimates in units of their own error."""
 
+import pytest
 import torch
 
 from tensorad_torch.mc import GBM, Heston, LocalVol
 
 from .books import f64
+
+every_model = pytest.mark.parametrize("model", ["gbm", "heston", "local_vol"])
 
 
 def assert_within(estimate, truth, bias=0.0, precision=None):
@@ -47,3 +50,7 @@ def digital(spot, rate, vol, dividend, strike, maturity):
         vol * maturity.sqrt()
     )
     return torch.exp(-rate * maturity) * torch.special.ndtr(d2)
+
+
+def options(device, paths=2**17, **more):
+    return {"paths": paths, "seed": 1, "device": device, **more}

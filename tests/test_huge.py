@@ -34,6 +34,17 @@ def test_zero_coupon():
     assert rate.grad[-2:].tolist() == pytest.approx([-2 * expected[1], -2 * expected[0]], rel=1e-6)
 
 
+def test_options():
+    """The three formulas share their indexing, and two of them are run."""
+    vol = torch.full((HUGE,), 0.2, device="cuda")
+    vol[-1] = 0.4
+    prices = tad.options.black_scholes(100, 100, 1, 0.05, vol)
+    assert_close(prices[-2:], [10.4505836, 18.0229515], 1e-4)
+    del vol
+    tad.options.implied_vol(prices.requires_grad_(), 100, 100, 1, 0.05)[-2:].sum().backward()
+    assert_close(1 / prices.grad[-2:], [37.5240347, 37.8419832], 1e-3)
+
+
 def test_curve():
     t = torch.full((HUGE,), 1.0, device="cuda")
     t[-1] = 3.0

@@ -15,6 +15,7 @@ from tensorad_torch.mc import (
     European,
     Heston,
     LocalVol,
+    Lookback,
     MultiGBM,
     greeks,
     price,
@@ -105,6 +106,73 @@ def test_heston_without_noise_of_its_own_says_which_greeks_it_lacks(device):
     assert all(x.value.isnan() for x in jumping.values())
 
 
+@pytest.mark.parametrize(
+    ("monitoring", "steps", "substeps"),
+    [("continuous", 25, 1), ("discrete", 12, 1), ("discrete", 4, 5)],
+)
+def test_a_barriers_greeks_where_hestons_variance_reaches_zero(monitoring, steps, substeps, device):
+    """There the drift alone carries paths over the barrier, which is most of the delta."""
+    point, payoff = (
+        FELLER_BROKEN | {"rate": 0.05},
+        Barrier(100, 115, "up-and-out", monitoring=monitoring),
+    )
+    own = {"paths": 2**18, "steps": steps, "substeps": substeps, "seed": 1, "device": device}
+    found = greeks(Heston(**point), payoff, 1.0, **own)
+    for name, step in {"spot": 0.5, "rate": 0.005, "xi": 0.04}.items():
+        bumped = Heston(**point | {name: f64([point[name] - step, point[name] + step], device)})
+        slope = price(bumped, payoff, 1.0, **own).value.diff().item() / (2 * step)
+        assert_within(found[name], slope, bias=0.05 * abs(slope), precision=0.1 * abs(slope))
+
+
+def missing_greeks(model, payoff, device):
+    found = greeks(model, payoff, 1.0, paths=999, steps=20, seed=1, device=device)
+    assert price(model, payoff, 1.0, paths=999, steps=20, device=device).value.isfinite()
+    return {name for name, x in found.items() if x.value.isnan().any()}
+
+
+@pytest.mark.parametrize("size", [0.0, 1e-9])
+@pytest.mark.parametrize("name", ["kappa", "theta"])
+def test_a_variance_that_sticks_at_zero_has_no_greek_by_its_pull(name, size, device):
+    model = Heston(**FELLER_BROKEN | {name: size})
+    assert name in missing_greeks(model, European(100), device) <= {"kappa", "theta"}
+    assert "spot" in missing_greeks(model, Barrier(100, 115, "up-and-out"), device)
+
+
+def test_a_jump_has_no_greeks_where_local_volatility_is_zero(device):
+    model = LocalVol(100, 0.03, [0, 0.5, 0.6], [100], [[0.2], [0.2], [0.0]])
+    assert not missing_greeks(model, European(100), device)
+    for payoff in (Digital(100), Barrier(100, 115, "up-and-out")):
+        assert "spot" in missing_greeks(model, payoff, device)
+
+
+@pytest.mark.parametrize(
+    ("model", "payoff", "maturity", "is_reached"),
+    [
+        (LocalVol(100, 0, [0, 0.01, 0.02], [100], [[1.5], [1.5], [0.2]]), European(100), 10, True),
+        (LocalVol(100, 0, [0, 0.01], [100], [[0.2], [20.0]]), European(100), 1, False),
+        (Heston(100, 0.03, 0.04, 1.5, 20.0, 0.5, -0.7), European(100), 5, False),
+        (GBM(100, 0, 2.0), Barrier(100, 150, "up-and-out"), 6, True),
+        (GBM(100, 0, [20.0]), Lookback(kind="put"), 1, False),
+    ],
+)
+def test_a_value_in_a_tail_that_no_path_reaches_is_nan(model, payoff, maturity, is_reached, device):
+    value = price(model, payoff, maturity, paths=10_000, steps=20, device=device).value
+    assert value.isfinite() == is_reached
+
+
+def test_a_date_at_time_zero_is_bad_in_a_tensor_too(device):
+    times = f64([[0.01, 0.5, 1], [0, 0.5, 1]], device)
+    value = price(GBM(100, 0, 0.2), Asian(100), 1.0, paths=64, times=times).value
+    assert value.isnan().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("payoff", [Barrier(100, 90, "down-and-out"), Lookback(100)])
+def test_continuous_monitoring_follows_a_curve_between_dates(payoff, device):
+    model = GBM(100, tad.Curve([0.25, 1, 5], f64([0, 0.01, 0.06], device)), 0.15)
+    one, many = (price(model, payoff, 5.0, paths=2**16, steps=n, seed=n) for n in (1, 200))
+    assert_within(one, many.value, bias=4 * many.stderr.item(), precision=0.2)
+
+
 def test_the_martingale_correction_holds_on_long_steps(device):
     model = Heston(100, 0.0, 0.09, 0.5, 0.09, 1.0, -0.9)
     assert_within(
@@ -184,7 +252,7 @@ MODELS = {
 @pytest.mark.parametrize("sampler", ["pseudo", "sobol"])
 @pytest.mark.parametrize("antithetic", [False, True])
 def test_simulate_has_the_draws_of_price(model, sampler, antithetic, device):
-    """A barrier out of reach hides no noise, so its value is the plain mean over the paths."""
+    """A discrete lookback hides no noise, so its value is the plain mean over the paths."""
     own = {
         "paths": 640,
         "times": [0.1, 0.5, 2.0],
@@ -197,8 +265,8 @@ def test_simulate_has_the_draws_of_price(model, sampler, antithetic, device):
     assert paths.spot.shape == (640, 4)
     assert paths.spot[:, 0].eq(100).all()
     assert (paths.variance is not None) == (type(model) is Heston)
-    cash = math.exp(-0.1) * (paths.spot[:, -1] - 90).relu()
-    estimate = price(model, Barrier(90, 1e-9, "down-and-out"), 2.0, **own)
+    cash = math.exp(-0.1) * (paths.spot.amax(1) - 90)
+    estimate = price(model, Lookback(90, monitoring="discrete"), 2.0, **own)
     assert_close(estimate.value, cash.mean())
     pairs = cash.view(1 + antithetic, -1).mean(0)
     independent = pairs.view(-1, 32).mean(0) if sampler == "sobol" else pairs
@@ -251,6 +319,10 @@ BAD_TENSORS = [
         r"correlation\[1\] must be positive definite",
     ),
     (lambda t: MultiGBM(100, 0, 0.2, t([[[1, 0], [0, 1]], [[0.04, 0], [0, 0.04]]])), "diagonal"),
+    (
+        lambda t: MultiGBM(100, 0, 0.2, t([[[1, 0], [0, 1]], [[1.04, 1.02], [1.02, 1.04]]])),
+        "positive definite",
+    ),
     (lambda t: MultiGBM(100, 0, t([[0.2, 0.2], [0.2, -0.2]]), np.eye(2)), r"vol\[1, 1\]"),
 ]
 

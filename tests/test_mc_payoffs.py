@@ -7,7 +7,6 @@ import pytest
 import torch
 from scipy import stats
 
-import tensorad_torch as tad
 from tensorad_torch.mc import (
     GBM,
     Asian,
@@ -26,14 +25,17 @@ from tensorad_torch.mc import (
 
 from . import mc_references
 from .books import assert_close, f64
-from .mc_tools import assert_within, black_scholes_models, digital, leaves, slopes
+from .mc_tools import (
+    assert_within,
+    black_scholes_models,
+    digital,
+    every_model,
+    leaves,
+    options,
+    slopes,
+)
 
 MARKET = {"spot": 100.0, "rate": 0.08, "vol": 0.25, "dividend": 0.04}
-every_model = pytest.mark.parametrize("model", ["gbm", "heston", "local_vol"])
-
-
-def options(device, paths=2**17, **more):
-    return {"paths": paths, "seed": 1, "device": device, **more}
 
 
 @every_model
@@ -174,7 +176,7 @@ def test_discrete_barriers_and_their_greeks(model, device):
     dynamics = black_scholes_models(100.0, 0.05, 0.3, 0.0)[model]
     for i, style in enumerate(("down-and-out", "down-and-in")):
         arguments = dynamics, Barrier(100, 93, style, rebate=2.0, monitoring="discrete"), 0.5
-        own = options(device, steps=4, substeps=1 if model == "heston" else 2)
+        own = options(device, steps=4, substeps=2)
         assert_within(price(*arguments, **own), values[i], bias=1e-4, precision=0.05)
         found = greeks(*arguments, **own)
         for name in point.keys() & found.keys():
@@ -273,96 +275,6 @@ def test_exchange_option_greeks_against_margrabe(assets, device):
         assert_within(found[name], truth, bias=0.01 * truth.abs().max().item(), precision=0.5)
 
 
-LONGSTAFF_SCHWARTZ = [
-    [4.4779, 4.8403, 7.1013, 8.5068],
-    [2.3141, 2.8846, 5.3119, 6.9170],
-    [1.1099, 1.6898, 3.9477, 5.6412],
-]
-
-
-@pytest.mark.parametrize(
-    ("column", "vol", "maturity"), [(0, 0.2, 1), (1, 0.2, 2), (2, 0.4, 1), (3, 0.4, 2)]
-)
-def test_longstaff_and_schwartzs_puts(column, vol, maturity, device):
-    """The fitted rule may be worth half a cent less than the best."""
-    model, payoff = GBM([36, 40, 44], 0.06, vol), Bermudan(European(40, "put"))
-    estimate = price(
-        model, payoff, maturity, **options(device, steps=50 * maturity, antithetic=True)
-    )
-    assert_within(estimate, [row[column] for row in LONGSTAFF_SCHWARTZ], bias=0.005, precision=0.02)
-
-
-@pytest.mark.parametrize(("assets", "low", "high"), [(2, 13.892, 13.934), (5, 26.109, 26.292)])
-def test_andersen_and_broadies_best_of(assets, low, high, device):
-    """The fitted rule may be worth 0.3% less than the lower bound."""
-    model = MultiGBM(100.0, 0.05, 0.2, np.eye(assets), 0.1)
-    estimate = price(model, Bermudan(BestOf(100)), 3.0, **options(device, 2**19, steps=9))
-    low *= 0.997
-    assert_within(estimate, (low + high) / 2, bias=(high - low) / 2, precision=0.03)
-
-
-def bermudan_put_on_a_tree(spot, rate, vol, strike, dates=10, between=400):
-    steps = dates * between
-    up = vol / math.sqrt(steps)
-    chance = (math.exp(rate / steps) - math.exp(-up)) / (2 * math.sinh(up))
-    value = np.zeros(steps + 1)
-    for step in range(steps, 0, -1):
-        if step % between == 0:
-            value = np.maximum(value, strike - spot * np.exp(up * np.arange(-step, step + 1, 2)))
-        value = math.exp(-rate / steps) * (chance * value[1:] + (1 - chance) * value[:-1])
-    return value[0]
-
-
-@every_model
-def test_bermudan_greeks_against_a_tree(model, device):
-    """They hold the fitted rule still, and its error moves them by up to 2%."""
-    point = {"spot": 38.0, "rate": 0.06, "vol": 0.3, "strike": 40.0}
-    arguments = (
-        black_scholes_models(38.0, 0.06, 0.3, 0.0)[model],
-        Bermudan(European(40, "put")),
-        1.0,
-    )
-    own = options(device, steps=10)
-    assert_within(price(*arguments, **own), bermudan_put_on_a_tree(**point), bias=0.005)
-    found = greeks(*arguments, **own)
-    for name in point.keys() & found.keys():
-        step = 0.02 * point[name]
-        up, down = (
-            bermudan_put_on_a_tree(**point | {name: point[name] + x}) for x in (step, -step)
-        )
-        truth = (up - down) / (2 * step)
-        assert_within(found[name], truth, bias=0.02 * abs(truth), precision=0.01 * abs(truth))
-
-
-@pytest.mark.sanitizer
-@pytest.mark.parametrize("assets", [1, 3])
-def test_exercise_dates_are_those_of_a_plain_regression(assets, device):
-    model = MultiGBM(100.0, 0.05, 0.3, np.eye(assets), 0.1)
-    spots = tad.mc.simulate(
-        model, 2.0, paths=3001, steps=5, seed=2, device=device, dtype=torch.float64
-    ).spot
-    discounts = torch.exp(-0.02 * torch.arange(6).to(spots))
-    arguments = spots.movedim(0, -1), None, discounts, f64(100.0), None, mc_references.BEST, 1
-    cash = (spots.amax(-1) - 100).relu() * discounts
-    value, expected = cash[:, -1], torch.full((3001,), 4, device=device)
-    for point in range(4, 0, -1):
-        a, *rest = (spots[:, point].sort(descending=True).values / 100 - 1).T
-        others = (
-            [a**4]
-            if assets == 1
-            else [*rest, rest[0] ** 2, a * rest[0], a * rest[1], rest[0] * rest[1]]
-        )
-        features, paying = torch.stack([a**0, a, a**2, a**3, *others], 1), cash[:, point] > 0
-        fit = torch.linalg.lstsq(features[paying], value[paying, None]).solution[:, 0]
-        taken = paying & (cash[:, point] >= features @ fit)
-        value, expected = cash[:, point].where(taken, value), expected.masked_fill(taken, point - 1)
-    assert expected.unique().numel() == 5
-    assert torch.ops.tensorad._mc_exercise(*arguments).equal(expected.int())
-    assert set(
-        torch.library.opcheck(torch.ops.tensorad._mc_exercise.default, arguments).values()
-    ) == {"SUCCESS"}
-
-
 @pytest.mark.parametrize(
     "payoff",
     [Barrier(100, 90, "down-and-out"), Lookback(), Bermudan(European(100, "put"))],
@@ -374,27 +286,3 @@ def test_a_gamma_that_would_be_biased_raises(payoff, device):
     (delta,) = torch.autograd.grad(value + spot**2, spot, create_graph=True)
     with pytest.raises(NotImplementedError, match="derivatives go to order 1 for this payoff"):
         delta.backward()
-
-
-def test_heston_refuses_a_discrete_barriers_greeks_with_substeps():
-    model = tad.mc.Heston(100, 0.0, 0.04, 1.5, 0.04, 0.8, -0.7)
-    with pytest.raises(NotImplementedError, match="pass substeps=1"):
-        greeks(
-            model,
-            Barrier(100, 90, "down-and-out", monitoring="discrete"),
-            1,
-            paths=64,
-            steps=2,
-            substeps=2,
-        )
-
-
-def test_a_bermudan_digitals_greeks_must_be_allowed(device):
-    spot = f64(100.0, device, requires_grad=True)
-    arguments, own = (GBM(spot, 0.0, 0.2), Bermudan(Digital(100)), 1), options(device, steps=1)
-    estimate = price(*arguments, **own)
-    assert_within(estimate, stats.norm.cdf(-0.1))
-    with pytest.raises(NotImplementedError, match="allow_biased_greeks=True"):
-        estimate.value.backward()
-    price(*arguments, **own, allow_biased_greeks=True).value.backward()
-    assert spot.grad == 0

@@ -11,7 +11,7 @@ import pytest
 import torch
 from scipy import stats
 
-from tensorad_torch.mc import GBM, Asian, European, greeks, price, simulate
+from tensorad_torch.mc import GBM, Asian, Digital, European, greeks, price, simulate
 
 from . import mc_references
 from .books import assert_close, f64
@@ -120,3 +120,9 @@ def test_ctrl_c_ends_a_long_run_and_other_signals_do_not():
             process.send_signal(signal.SIGINT)
             assert process.stdout.readline() == "10.0\n"
     assert process.returncode == os.EX_OK
+
+
+def test_sobols_error_is_not_below_its_rounding(device):
+    arguments = GBM(100.0, 0.05, 0.2), Digital(100), 1.0
+    value, stderr = price(*arguments, paths=2**20, sampler="sobol", seed=1, device=device)
+    assert abs(value.item() - 0.53232482) < 4 * stderr < 1e-6

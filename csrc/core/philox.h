@@ -15,9 +15,10 @@ template <class T>
 using Words = uint32_t;
 
 TENSORAD_INLINE void multiply_wide(uint32_t a, uint32_t b, uint32_t& high, uint32_t& low) {
-  const uint64_t product = uint64_t{a} * b;
-  high = static_cast<uint32_t>(product >> 32);
-  low = static_cast<uint32_t>(product);
+  // In C++ the compiler may widen the words first, and then adds a zero to each product.
+  asm("{ .reg .u64 p; mul.wide.u32 p, %2, %3; mov.b64 {%0, %1}, p; }"
+      : "=r"(low), "=r"(high)
+      : "r"(a), "r"(b));
 }
 #else
 template <class T>
@@ -86,6 +87,20 @@ class Philox {
 
   template <class W>
   TENSORAD_INLINE PhiloxBlock<W> operator()(PhiloxBlock<W> counter) const {
+#ifdef __CUDACC__
+    if constexpr (!kHoldsKeys) {
+      // Or the compiler would take the rounds' keys out of the caller's loop, and spill them.
+      uint64_t key = keys_[0][0] | (uint64_t{keys_[0][1]} << 32);
+      asm volatile("" : "+l"(key));
+      return Philox(key).rounds(counter);
+    }
+#endif
+    return rounds(counter);
+  }
+
+ private:
+  template <class W>
+  [[nodiscard]] TENSORAD_INLINE PhiloxBlock<W> rounds(PhiloxBlock<W> counter) const {
     TENSORAD_UNROLL
     for (const auto& key : keys_) {
       W high0;
@@ -99,7 +114,6 @@ class Philox {
     return counter;
   }
 
- private:
   static constexpr uint32_t kRounds = 10;
   uint32_t keys_[kRounds][2] = {};
 };

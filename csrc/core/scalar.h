@@ -89,6 +89,21 @@ TENSORAD_HOST_INLINE constexpr int64_t divide_up(int64_t count, int64_t step) {
   return (count + step - 1) / step;
 }
 
+// How many of `count` rising values are at most x, by bisection.
+template <class T, class At>
+TENSORAD_INLINE int count_up_to(T x, int count, At at) {
+  int low = 0;
+  while (low < count) {
+    const int middle = (low + count) / 2;
+    if (at(middle) <= x) {
+      low = middle + 1;
+    } else {
+      count = middle;
+    }
+  }
+  return low;
+}
+
 // The element type of a number or a register.
 template <class V>
 struct ElementOf {

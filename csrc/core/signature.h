@@ -68,6 +68,7 @@ struct Signature {
   // Otherwise tangents, and in any case second derivatives, come from float64 kernels on dual
   // numbers.
   bool saves_jacobian = false;
+  bool reads_jacobian_offsets = false;  // those of Call, which are otherwise left at zero
   // Rules that shapes alone cannot state. Operands may be read only if `on_host`.
   void (*check)(const char* label, const Call& call, bool on_host) = nullptr;
 };

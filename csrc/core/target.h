@@ -8,13 +8,15 @@
 #endif
 
 // TENSORAD_INLINE marks maths that every target shares. TENSORAD_HOST_INLINE also runs on the host
-// side of a CUDA launch.
+// side of a CUDA launch. TENSORAD_OUTLINE compiles a long function once for its many callers.
 #ifdef __CUDACC__
 #define TENSORAD_INLINE __device__ __forceinline__
 #define TENSORAD_HOST_INLINE __host__ __device__ __forceinline__
+#define TENSORAD_OUTLINE __device__ __noinline__
 #define TENSORAD_UNROLL _Pragma("unroll")
 #else
 #define TENSORAD_INLINE inline
 #define TENSORAD_HOST_INLINE inline
+#define TENSORAD_OUTLINE [[gnu::noinline, gnu::flatten]]
 #define TENSORAD_UNROLL _Pragma("GCC unroll 16")
 #endif

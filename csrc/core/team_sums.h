@@ -15,6 +15,8 @@ namespace tensorad::TENSORAD_TARGET {
 template <class S>
 inline constexpr int kTeamLanes = kTeamThreads * kWidth<S>;
 
+inline constexpr int64_t kMaxSharedByTeam = 12 << 10;
+
 struct TeamNeeds {
   int64_t bins;
   int64_t scratch_bytes;
@@ -134,9 +136,9 @@ template <class S, class Kernel>
 const double* sum_by_teams(const Context& context, Work work, TeamNeeds needs,
                            const Kernel& kernel) {
   constexpr auto kKernel = driver::sum_by_teams_kernel<S, Kernel>;
-  constexpr int64_t kMaxShared = 12 << 10;  // for a team
+
   const int64_t shared =
-      needs.quick_bytes <= kMaxShared ? divide_up(needs.quick_bytes, 16) * 16 : 0;
+      needs.quick_bytes <= kMaxSharedByTeam ? divide_up(needs.quick_bytes, 16) * 16 : 0;
   const int64_t resident = driver::resident_blocks<kKernel>(shared * driver::kWarps);
   const driver::TeamPlan plan(context, work, needs, shared, resident * driver::kWarps, kWarpSize);
   driver::launch(context, kKernel, divide_up(plan.teams, driver::kWarps), shared * driver::kWarps,

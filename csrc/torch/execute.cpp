@@ -128,7 +128,9 @@ class Binder {
 
     const std::vector<int64_t> full = shapes_.of(operand);
     std::optional<View> view = view_of(tensor, full, operand);
-    if (!view) view = view_of(keep(tensor.clone(at::MemoryFormat::Contiguous)), full, operand);
+    if (!view && (!tensor.is_contiguous() || operand.is(kPackets))) {  // a copy is aligned too
+      view = view_of(keep(tensor.clone(at::MemoryFormat::Contiguous)), full, operand);
+    }
     if (!view) view = view_of(keep(tensor.expand(full).contiguous()), full, operand);
     return view.value_or(View{});  // only an empty batch leaves it unset, and that is not launched
   }
@@ -234,7 +236,7 @@ Operands<Tensor> run_kernel(const Op& op, Arguments<Tensor>& arguments,
 
   Binder binder(op, arguments, shapes, options);
   binder.describe(call);
-  place_in_jacobian(op, arguments, shapes, call);
+  if (op.function->reads_jacobian_offsets) place_in_jacobian(op, arguments, shapes, call);
   for (const Slot& slot : op.tensors) {
     views_of(call, slot.group)[slot.position] = binder.bind(arguments[slot], slot.operand);
   }

@@ -134,7 +134,8 @@ class MultiGBM(Parameters):
             )
         one = checks.Rule("1", lambda x: abs(x - 1) <= 0.05)
         checks.check_values(self._label, "correlation's diagonal", matrix.diagonal(0, -2, -1), one)
-        least = np.linalg.eigvalsh((matrix + matrix.swapaxes(-1, -2)) / 2)[..., 0]
+        used = np.where(np.eye(matrix.shape[-1]), 1, (matrix + matrix.swapaxes(-1, -2)) / 2)
+        least = np.linalg.eigvalsh(used)[..., 0]
         if (least <= 1e-14).any():
             index = checks.first_true(least <= 1e-14)
             raise ValueError(

@@ -26,6 +26,12 @@ class Code(NamedTuple):
     style: int = 0
     needs_dates: bool = False
 
+    def is_unbounded(self) -> bool:
+        """Whether the cash grows without bound with the spot."""
+        is_capped = self.payoff == _BARRIER and self.style % 4 == _STYLES["up-and-out"]
+        grows = bool(self.is_call) and self.payoff != DIGITAL and not is_capped
+        return grows or self.payoff == _FLOATING
+
 
 class _Payoff(Parameters):
     kind: str

@@ -30,9 +30,9 @@ class Paths(NamedTuple):
 def _pooled(by_part: Tensor) -> Estimate:
     parts, mean = by_part.shape[0], by_part.mean(0)
     squares = (by_part.detach() - mean.detach()).square().sum(0)
-    return Estimate(
-        mean, squares.sqrt() * (1 / math.sqrt(parts * (parts - 1)) if parts > 1 else math.nan)
-    )
+    spread = squares.sqrt() * (1 / math.sqrt(parts * (parts - 1)) if parts > 1 else math.nan)
+    # Sobol's parts can agree more closely than they are rounded.
+    return Estimate(mean, spread.maximum(mean.detach().abs() * (2 * torch.finfo(mean.dtype).eps)))
 
 
 def price(

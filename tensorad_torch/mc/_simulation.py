@@ -43,6 +43,7 @@ _KERNELS = {
 }
 # The contract's own `times`, apart from those of a surface.
 DATES = "dates"
+_LEAST_WATCHED_STEPS = 64
 
 
 class Sampling(NamedTuple):
@@ -98,7 +99,7 @@ class Simulation:
         if sampling.times is not None:
             named[DATES] = sampling.times
         self._take_sampling(sampling)
-        if type(model) is GBM and self.code.is_call and self.code.payoff != DIGITAL:
+        if type(model) is GBM and self.code.is_unbounded():
             self._check_reach(model.vol, maturity)
         for name in ("dividend", "rebate"):
             if not keep_zeros and _is_zero(named.get(name)):
@@ -156,6 +157,7 @@ class Simulation:
             torch.exp(-rates * times),
             values["strike"],
             values.get("weights"),
+            self._dividend_discounts(values.get("dividend"), times),
             *self.code[:2],
         )
         return dates
@@ -269,14 +271,14 @@ class Simulation:
         if steps is None and (needs_dates or not self.kernels.is_exact):
             what = "the contract's dates" if needs_dates else "the model's time steps"
             raise ValueError(f"{label}: steps or times must give {what}")
-        # Otherwise the time of a hit needs steps, as does a curve's drift between the dates.
-        if (
-            steps is None
-            and (self.curve is not None or "rebate" in self.values)
-            and DIGITAL < self.code.payoff < BASKET
-        ):
-            self.substeps *= 64
         self.dates = steps or 1
+        # The time of a hit needs steps, as does a curve's drift between the dates.
+        if (
+            self.kernels.is_exact
+            and DIGITAL < self.code.payoff < BASKET
+            and (self.curve is not None or "rebate" in self.values)
+        ):
+            self.substeps = max(self.substeps, -(-_LEAST_WATCHED_STEPS // self.dates))
         on_last_spots = not needs_dates and (self.code.payoff <= DIGITAL or self.has_assets)
         if self.kernels.is_exact and on_last_spots:
             self.dates = 1
@@ -285,6 +287,7 @@ class Simulation:
             self.substeps = 1
 
     def _step_ends(self, values: dict[str, Tensor], substeps: int) -> Tensor:
+        """The times of `Contract::time`, in csrc/kernels/montecarlo/parameters.h."""
         maturity = values["maturity"][..., None]
         if maturity.device != self.device:  # a copy would synchronise
             maturity = values["maturity"] * torch.ones(1, dtype=self.dtype, device=self.device)
@@ -297,6 +300,15 @@ class Simulation:
         ends = torch.where(shares(self.dates) < 1, values[DATES], maturity)
         starts = torch.nn.functional.pad(ends[..., :-1], (1, 0))
         return torch.lerp(starts[..., None], ends[..., None], shares(substeps)).flatten(-2)
+
+    def _dividend_discounts(self, dividend: Tensor | None, times: Tensor) -> Tensor | None:
+        """As `[points, assets]`."""
+        if dividend is None:
+            return None
+        if dividend.dim() > 0:
+            dividend = dividend[..., None, :] if self.has_assets else dividend[..., None, None]
+        discounts = torch.exp(-dividend * times[..., None])
+        return discounts.expand(*discounts.shape[:-1], self.assets)
 
     def _zero_rates(self, values: dict[str, Tensor], times: Tensor) -> Tensor:
         assert self.curve is not None

@@ -75,7 +75,7 @@ struct ParCurve {
       Segment<N> segments;
       for (int i = 0; i < kWidth<D>; ++i) {
         const int index =
-            find_segment([&](int j) { return primal(tenors[j]); }, k, lane(primal(t), i));
+            count_up_to(lane(primal(t), i), k, [&](int j) { return primal(tenors[j]); });
         set_lane(segments, i, make_segment<D>(tenors, rates, k + 1, index, interpolation));
       }
       const CurvePoint<N> point = segments.at(t, interpolation);

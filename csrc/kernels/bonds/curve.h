@@ -81,21 +81,6 @@ TENSORAD_INLINE Segment<S> make_segment(const Times& times, const Rates& rates, 
   return {start, until, gain, rates[j - 1], rates[j] - rates[j - 1]};
 }
 
-// The first segment that ends after `time`, by bisection.
-template <class T, class End>
-TENSORAD_INLINE int find_segment(End end_of, int last, T time) {
-  int low = 0;
-  while (low < last) {
-    const int middle = (low + last) / 2;
-    if (end_of(middle) <= time) {
-      low = middle + 1;
-    } else {
-      last = middle;
-    }
-  }
-  return low;
-}
-
 // The segments of a call's curves, laid out in the workspace by a small kernel of their own.
 // A curve that is not finite, or whose knots do not rise, gets segments of NaN.
 template <class S>
@@ -238,7 +223,7 @@ class CurveCursor {
     index_[i] = smaller(index_[i] + 1, knots_);
     Segment<S> segment = table_[index_[i]];
     if (!segment.holds(time)) {
-      index_[i] = find_segment([&](int j) { return table_[j].until; }, knots_, time);
+      index_[i] = count_up_to(time, knots_, [&](int j) { return table_[j].until; });
       segment = table_[index_[i]];
     }
     set_lane(current_, i, segment);

@@ -24,15 +24,12 @@ template <class S, template <class> class Model, class Engine>
 void estimate(const Call& call, int64_t wanted, Sink<Element<S>> jacobian) {
   using T = Element<S>;
   const Setup<S, Model<S>> setup(call, wanted, true);
-  const bool jumps = call.options[mc::kPayoff] == mc::kDigital ||
-                     (call.options[mc::kPayoff] == mc::kBarrierOption &&
-                      (call.options[mc::kStyle] & mc::kDiscrete) != 0);
   const auto result = [&](int position) {
     return kDepth<S> == 0 ? result_sink<T>(call, position) : Sink<T>();
   };
   Totals<S, Model<S>>{
       setup, Engine::price(call, setup), jacobian, result(mc::kValue), result(mc::kStandardError),
-      true,  jumps || kDepth<S> > 0}
+      true}
       .launch(call);
 }
 
@@ -74,8 +71,8 @@ struct Simulation {
       // Even with nothing wanted, the paths add to their bins.
       const Setup<S, Model<S>> setup(call, call.wanted | (int64_t{1} << kMaxOperands), false);
       const Sink<T> gradients = temporary_jacobian<T>(call);
-      Totals<S, Model<S>>{setup, Engine::pull_back(call, setup), gradients, {}, {}, false, false}
-          .launch(call);
+      Totals<S, Model<S>>{setup, Engine::pull_back(call, setup), gradients, {}, {}, false}.launch(
+          call);
       JacobianProduct<T>::launch(call, as_source(gradients), {.constant = 1});
     }
   };

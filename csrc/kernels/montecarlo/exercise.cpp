@@ -3,6 +3,10 @@
 // Going back from the last date, one kernel a date applies the rule that was fitted for the date
 // after, and sums the normal equations for its own over the paths in the money. Its last thread
 // solves them, so the host never waits. A lane owns a path.
+//
+// Three things keep the rule's noise down. A path's cash is hedged with the underlying while it is
+// in the money, which leaves its mean. Cash and features are divided by 1 + |moneyness|, so that no
+// far path rules the fit. And a convex payoff is never exercised for less than its next forward's.
 #include "core/launch.h"
 #include "kernels/montecarlo/operands.h"
 #include "kernels/montecarlo/quick_math.h"
@@ -19,14 +23,15 @@ struct Regression {
   static constexpr int kProducts = kFeatures * (kFeatures + 1) / 2;
   static constexpr int kSums = kProducts + kFeatures;
 
-  Source<T> spots, variances, discounts, strikes, weights;
+  Source<T> spots, variances, discounts, strikes, weights, dividend_discounts;
   Sink<int32_t> exercise;
-  T* values;             // each path's cash, discounted to time 0
+  T* values;             // each path's hedged cash, discounted to time 0
   double* coefficients;  // of the latest rule
   int64_t paths;
   int assets, last;
   mc::Payoff kind;
   T sign;
+  bool pays_dividends;
   int point = 0;  // that is fitted; point 0 is time 0
 
   static void launch(const Call& call) {
@@ -37,6 +42,7 @@ struct Regression {
                       input(exercise::kDiscounts),
                       input(exercise::kStrike),
                       input(exercise::kWeights),
+                      input(exercise::kDividendDiscounts),
                       Sink<int32_t>::of(call.results[0]),
                       call.context.allocate<T>(call.batch * paths),
                       call.context.allocate<double>(call.batch * kFeatures),
@@ -44,7 +50,8 @@ struct Regression {
                       static_cast<int>(call.extent[exercise::kAssetAxis]),
                       static_cast<int>(call.extent[exercise::kDateAxis] - 1),
                       static_cast<mc::Payoff>(call.options[exercise::kPayoff]),
-                      call.options[exercise::kIsCall] != 0 ? T(1) : T(-1)};
+                      call.options[exercise::kIsCall] != 0 ? T(1) : T(-1),
+                      call.inputs[exercise::kDividendDiscounts].present};
     Context context = call.context;
     ReusedWorkspace reused(context);
     for (kernel.point = kernel.last - 1; kernel.point >= 0; --kernel.point) {
@@ -73,24 +80,40 @@ struct Regression {
     }
   };
 
+  // Money is discounted to time 0.
   struct View {
-    V cash;  // on exercise, discounted to time 0
+    V cash;                // on exercise
+    V expected, realised;  // at the next date: the value of the assets that make the underlying now
+    V scale;
     Wide<T> features[kFeatures];
   };
 
   [[nodiscard]] TENSORAD_INLINE View view(int64_t contract, int at, int64_t first,
                                           int count) const {
     const Source<T> own = spots.row(contract);
+    const Source<T> kept = dividend_discounts.row(contract);
     const T strike = strikes.row(contract)[0];
     const T side = kind == mc::kWorstOf ? -1 : 1;
+    const bool is_basket = kind == mc::kBasket;
+    const int after = smaller(at + 1, last);
     V ranked[3] = {-kInfinity<T>, -kInfinity<T>, -kInfinity<T>};
     V basket{};
     T size = 0;
+    View result{};
     for (int a = 0; a < assets; ++a) {
-      const T weight = kind == mc::kBasket ? weights.row(contract)[a] : 1;
-      V spot = own.load((((int64_t{at} * assets) + a) * paths) + first, count) * (weight * side);
+      const auto place = [&](int date) { return (int64_t{date} * assets) + a; };
+      const T weight = is_basket ? weights.row(contract)[a] : 1;
+      V spot = own.load((place(at) * paths) + first, count) * weight;
+      const V expected = spot * (pays_dividends ? kept[place(after)] / kept[place(at)] : 1);
+      const V realised = own.load((place(after) * paths) + first, count) * weight;
+      const Conditions<T> leads = spot * side > ranked[0];
+      result.expected =
+          is_basket ? result.expected + expected : select(leads, expected, result.expected);
+      result.realised =
+          is_basket ? result.realised + realised : select(leads, realised, result.realised);
       basket += spot;
       size += abs(weight * own[a * paths]);
+      spot *= side;
       TENSORAD_UNROLL
       for (int rank = 0; rank < (kFeatures > 5 ? 3 : 1); ++rank) {
         const Conditions<T> ahead = spot > ranked[rank];
@@ -99,15 +122,16 @@ struct Regression {
         spot = behind;
       }
     }
-    const bool is_basket = kind == mc::kBasket;
     const V moneyness = (is_basket ? basket : ranked[0] * side) - strike;
     const V gain = positive_part(moneyness * sign);
-    View result{
-        (kind == mc::kDigital ? keep(gain > V(), V(T(1))) : gain) * discounts.row(contract)[at],
-        {}};
+    const T discount = discounts.row(contract)[at];
+    result.cash = (kind == mc::kDigital ? keep(gain > V(), V(T(1))) : gain) * discount;
+    result.expected *= discount;
+    result.realised *= discounts.row(contract)[after];
 
     const T unit = 1 / (is_basket ? size : size / static_cast<T>(assets));
-    const Wide<T> a = convert<double>(moneyness * unit);
+    result.scale = quick_inverse(abs(moneyness * unit) + T(1));
+    const Wide<T> a = convert<double>(moneyness * unit * result.scale);
     Wide<T>* f = result.features;
     f[0] = 1.0;
     f[1] = a;
@@ -116,8 +140,10 @@ struct Regression {
     f[4] = f[3] * a;
     if constexpr (kFeatures > 5) {
       const auto follower = [&](int rank) {
-        return convert<double>(is_basket ? ranked[rank - 1] * unit
-                                         : ((ranked[rank] * side) - strike) * unit);
+        const V x = is_basket ? ranked[rank - 1] * unit : ((ranked[rank] * side) - strike) * unit;
+        // Behind the worst of the assets, nothing else bounds it.
+        return convert<double>(
+            x * (kind == mc::kWorstOf ? quick_inverse(abs(x) + T(1)) : result.scale));
       };
       const Wide<T> b =
           assets > 1
@@ -134,6 +160,21 @@ struct Regression {
     return result;
   }
 
+  [[nodiscard]] TENSORAD_INLINE Conditions<T> is_exercised(int64_t contract, int at,
+                                                           const View& then) const {
+    Wide<T> continuation{};
+    TENSORAD_UNROLL
+    for (int i = 0; i < kFeatures; ++i)
+      continuation += then.features[i] * coefficients[(contract * kFeatures) + i];
+    const Conditions<T> taken =
+        then.cash > V() && then.cash * then.scale >= convert<T>(continuation);
+    const bool is_convex = kind != mc::kDigital && kind != (sign > 0 ? mc::kWorstOf : mc::kBestOf);
+    if (!is_convex) return taken;
+    const T paid = strikes.row(contract)[0] * discounts.row(contract)[at + 1];
+    const V rounding = (abs(then.expected) + abs(paid)) * (2 * kEpsilon<T>);
+    return taken && then.cash > ((then.expected - paid) * sign) + rounding;
+  }
+
   TENSORAD_INLINE void operator()(int64_t contract, int64_t first, int count,
                                   Wide<T> (&sums)[kSums]) const {
     const int next = point + 1;
@@ -142,14 +183,9 @@ struct Regression {
     V value = later.cash;
     Conditions<T> taken = true;
     if (next < last) {
-      Wide<T> continuation{};
-      TENSORAD_UNROLL
-      for (int i = 0; i < kFeatures; ++i)
-        continuation += later.features[i] * coefficients[(contract * kFeatures) + i];
-      taken = later.cash > V() && later.cash >= convert<T>(continuation);
+      taken = is_exercised(contract, next, later);
       value = select(taken, later.cash, Source<T>{own.data, 0, true}.load(first, count));
     }
-    own.store(first, count, value);
     for (int i = 0; i < count; ++i) {
       if (lane(taken, i)) exercise.row(contract).set(first + i, next - 1);
     }
@@ -157,9 +193,11 @@ struct Regression {
 
     const View now = view(contract, point, first, count);
     const Conditions<T> in_the_money = now.cash > V() && first_lanes<T>(count);
+    if (kind != mc::kDigital) value -= keep(in_the_money, (now.realised - now.expected) * sign);
+    own.store(first, count, value);
     if (!any(in_the_money)) return;
     const Wide<T> counts = convert<double>(keep(in_the_money, V(T(1))));
-    const Wide<T> target = convert<double>(value);
+    const Wide<T> target = convert<double>(value * now.scale);
     TENSORAD_UNROLL
     for (int i = 0; i < kFeatures; ++i) {
       const Wide<T> feature = now.features[i] * counts;

@@ -1,4 +1,4 @@
-// Prices and paths under GBM. The commonest path-dependent contracts have a loop of their own,
+// Prices and paths under GBM. The commonest contracts have a loop of their own,
 // which gives the same estimate as the general one from gbm_summaries.h.
 #include "kernels/montecarlo/gbm.h"
 
@@ -141,9 +141,11 @@ struct GbmEngine : SingleAsset {
     if constexpr (kDepth<S> == 0) {
       const PayoffRules<S> rules(call, mc::kVol + 1);
       const Sampling<S>& sampling = setup.sampling;
-      if (!setup.steps_differ && rules.substeps == 1 && !sampling.is_sobol() &&
+      if (!setup.is_uneven && setup.parameters.substeps == 1 && !sampling.is_sobol() &&
           sampling.mirrors == 1 && sampling.parts == 1) {
-        if (rules.kind == mc::kArithmeticAsian)
+        // A payoff on the spot after one step is an Asian with one fixing.
+        const bool has_one_fixing = is_final(call, setup) && rules.dates == 1;
+        if (rules.kind == mc::kArithmeticAsian || has_one_fixing)
           return forward<ArithmeticSummary>(call, setup, rules);
         if (rules.kind == mc::kGeometricAsian) return forward<GeometricSummary>(call, setup, rules);
         if (rules.kind == mc::kBarrierOption && !rules.discrete &&

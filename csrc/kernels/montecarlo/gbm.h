@@ -6,7 +6,7 @@
 namespace tensorad::TENSORAD_TARGET {
 
 template <class S>
-struct Gbm {
+struct Gbm : AlwaysDifferentiable {
   using N = Lanes<S>;
   using T = Element<S>;
   enum Own : uint8_t { kDeviation = kFirstCoefficient };
@@ -17,6 +17,7 @@ struct Gbm {
   static constexpr bool kHasAssets = false;
   static constexpr bool kHasVariance = false;
   static constexpr bool kReadsSpot = false;  // if not, a shock to one step scales the whole path
+  static constexpr bool kHurries = false;    // a short payoff needs only one step
 
   explicit Gbm(const Call& /*call*/) {}
   static int factors() { return 1; }
@@ -39,13 +40,7 @@ struct Gbm {
   }
 
   template <class C>
-  TENSORAD_INLINE static void prepare(const C& /*contract*/) {}
-
-  template <class C>
-  TENSORAD_INLINE static bool has_derivative(const C& /*contract*/, int /*input*/,
-                                             bool /*needs_noise*/) {
-    return true;
-  }
+  TENSORAD_INLINE static void prepare(const C& /*contract*/, Share /*share*/) {}
 
   struct Note {};
 
@@ -59,10 +54,12 @@ struct Gbm {
     TENSORAD_INLINE static void start(PathState<N>& /*state*/) {}
     TENSORAD_INLINE static void start_sweep() {}
     TENSORAD_INLINE static void finish_sweep(const PathState<N>& /*cotangent*/) {}
+
     TENSORAD_INLINE static Note look(const Row& /*row*/, const PathState<N>& /*state*/) {
       return {};
     }
 
+    template <class Payoff>
     TENSORAD_INLINE static Move<N> move(const Row& row, Note /*note*/,
                                         const PathState<N>& /*state*/,
                                         const StepDraws<Values<S>>& /*draws*/) {

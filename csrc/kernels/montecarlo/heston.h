@@ -6,92 +6,16 @@
 // with A = rho (1 + kappa dt / 2) / xi - rho^2 dt / 4. Its first two terms are the `lean`. They are
 // written in xi A and s, so that nothing cancels as xi goes to 0. If the expectation does not
 // exist, as with a long step and rho near 1, they are NaN.
+//
+// A barrier needs noise in every step, but v and w may both be 0. So for it, v + w gains
+// m0 (1 - w / m) / 3, where m0 is m at v = 0. That has mean zero, matters only near 0, and there
+// gives the true integrated variance, kappa theta dt^2 / 6.
 #pragma once
 
-#include "core/normal.h"
 #include "kernels/montecarlo/state.h"
+#include "kernels/montecarlo/variance_step.h"
 
 namespace tensorad::TENSORAD_TARGET {
-
-// What a step of the variance is a function of, or the cotangents of those.
-template <class N>
-struct VarianceLaw {
-  N mean, scaled_variance, xi, tilt;  // m, s, xi and xi A
-};
-
-// With h = psi / 2 = xi^2 s / (2 m^2) and r = sqrt(1 - h): w = (p + k z)^2, where p^2 = m r and
-// k = xi sqrt(a), a = s / (2 m (1 + r)). With g = A k and D = 1 - 2 g k,
-//   lean = g z (2 p + k z) - 2 g^2 p^2 / D + log(D) / 2.
-template <class N, class V>
-struct QuadraticStep {
-  using T = Element<N>;
-  N r, per_sum, a, root_a, p, k, g, y, per_d, next, lean;
-
-  TENSORAD_INLINE QuadraticStep(const VarianceLaw<N>& law, const N& per_mean, const N& h,
-                                const V& z)
-      : r(quick_sqrt(-h + T(1))),
-        per_sum(quick_inverse(r + T(1))),
-        a(law.scaled_variance * per_mean * per_sum * T(0.5)),
-        root_a(quick_sqrt(a)),
-        p(quick_sqrt(law.mean * r)),
-        k(law.xi * root_a),
-        g(law.tilt * root_a),
-        y(p + (k * z)),
-        next(y * y) {
-    const N d = (g * k * T(-2)) + T(1);
-    const N gp = g * p;
-    per_d = quick_inverse(d);
-    lean = (g * z * (p + y)) + (gp * gp * per_d * T(-2)) + (quick_log(d) * T(0.5));
-  }
-
-  // Returns the cotangent of h.
-  TENSORAD_INLINE N pull_back(const VarianceLaw<N>& law, const N& per_mean, const V& z,
-                              const N& by_next, const N& by_lean, VarianceLaw<N>& by_law) const {
-    const N by_y = y * by_next * T(2);
-    const N ratio = g * p * per_d * T(2);
-    const N by_d = by_lean * ((ratio * ratio) + per_d) * T(0.5);
-    const N by_p = by_y + (by_lean * g * (-ratio + z) * T(2));
-    const N by_g = (by_lean * (((p + y) * z) + (ratio * p * T(-2)))) + (k * by_d * T(-2));
-    const N by_k = ((by_y + (by_lean * g * z)) * z) + (g * by_d * T(-2));
-    const N by_a = ((by_g * law.tilt) + (by_k * law.xi)) * root_slope(root_a);
-    const N by_square = by_p * root_slope(p);
-    by_law = {(by_square * r) - (by_a * a * per_mean), by_a * per_mean * per_sum * T(0.5),
-              by_k * root_a, by_g * root_a};
-    return ((by_a * a * per_sum) - (by_square * law.mean)) * root_slope(r);
-  }
-};
-
-// With probability c = 2 / (psi + 1), w is exponential with mean e = m / c; otherwise it is 0.
-//   lean = A w - log(1 + A m / (1 - A e)).
-template <class N, class V>
-struct ExponentialStep {
-  using T = Element<N>;
-  N per_chance, e, depth, per_xi, tilt, gain, moment, next, lean;
-
-  TENSORAD_INLINE ExponentialStep(const VarianceLaw<N>& law, const N& h, const V& z)
-      : per_chance(h + T(0.5)),
-        e(law.mean * per_chance),
-        depth(positive_part(-quick_log(per_chance * normal_cdf(-z)))),
-        per_xi(quick_inverse(law.xi)),
-        tilt(law.tilt * per_xi),
-        next(e * depth) {
-    const N room = -(tilt * e) + T(1);
-    gain = quick_inverse(room) * one_or_nan<T>(primal(room) > V());
-    moment = (tilt * law.mean * gain) + T(1);
-    lean = (tilt * next) - quick_log(moment);
-  }
-
-  TENSORAD_INLINE N pull_back(const VarianceLaw<N>& law, const N& by_next, const N& by_lean,
-                              VarianceLaw<N>& by_law) const {
-    const N by_w = by_next + (by_lean * tilt);
-    const N by_moment = -by_lean * quick_inverse(moment);
-    const N through_gain = by_moment * law.mean * gain * gain;
-    const N by_tilt = ((by_lean * next) + through_gain) * per_xi;
-    const N by_e = (by_w * depth) + (through_gain * tilt * tilt);
-    by_law = {(by_moment * tilt * gain) + (by_e * per_chance), N(), -by_tilt * tilt, by_tilt};
-    return (by_e - keep(primal(depth) > V(), by_w)) * law.mean;
-  }
-};
 
 template <class S>
 struct Heston {
@@ -117,6 +41,7 @@ struct Heston {
   static constexpr bool kHasAssets = false;
   static constexpr bool kHasVariance = true;
   static constexpr bool kReadsSpot = false;
+  static constexpr bool kHurries = true;
 
   explicit Heston(const Call& /*call*/) {}
   static int factors() { return 2; }
@@ -150,22 +75,42 @@ struct Heston {
 
   template <class C>
   TENSORAD_INLINE static double log_variance(const C& contract) {
-    return smaller(contract.value(mc::kV0), contract.value(mc::kTheta)) *
+    const double u = larger(contract.value(mc::kKappa) * contract.value(mc::kMaturity), 1e-6);
+    const double theta = contract.value(mc::kTheta);
+    return (theta + ((contract.value(mc::kV0) - theta) * (1 - exp(-u)) / u)) *
            contract.value(mc::kMaturity);
   }
 
   template <class C>
-  TENSORAD_INLINE static void prepare(const C& /*contract*/) {}
+  TENSORAD_INLINE static void prepare(const C& /*contract*/, Share /*share*/) {}
 
-  // At rho = +-1 the spot has no noise of its own, and from v0 = 0 some paths have none. Without
-  // any variance, no path can show the effect of gaining some.
+  // Whether the variance, once at 0, leaves it too seldom for the draws to show. It does so in a
+  // step with a probability near 4 kappa theta / xi^2.
   template <class C>
-  TENSORAD_INLINE static bool has_derivative(const C& contract, int input, bool needs_noise) {
-    if (abs(contract.value(mc::kRho)) == 1 && (needs_noise || input == mc::kRho)) return false;
-    if (needs_noise && contract.value(mc::kV0) == 0) return false;
-    const bool still =
-        contract.value(mc::kV0) + (contract.value(mc::kKappa) * contract.value(mc::kTheta)) == 0;
-    return !still || input < mc::kV0 || input > mc::kTheta;
+  TENSORAD_INLINE static bool sticks_at_zero(const C& contract, const Smoothing& smoothing) {
+    const double xi = contract.value(mc::kXi);
+    const double pull = contract.value(mc::kKappa) * contract.value(mc::kTheta);
+    return xi > 0 && 4 * pull <= smaller(0.01, 30 / smoothing.draws) * xi * xi;
+  }
+
+  // At rho = +-1 the spot has no noise of its own, and from v0 = 0 some paths have none.
+  template <class C>
+  TENSORAD_INLINE static bool can_smooth(const C& contract, const Smoothing& smoothing) {
+    if (smoothing.at_every_step && sticks_at_zero(contract, smoothing)) return false;
+    return !smoothing.by_own_noise ||
+           (abs(contract.value(mc::kRho)) < 1 && contract.value(mc::kV0) > 0);
+  }
+
+  // A path without any variance cannot show the effect of gaining some.
+  template <class C>
+  TENSORAD_INLINE static bool has_derivative(const C& contract, int input,
+                                             const Smoothing& smoothing) {
+    if (input == mc::kRho) return abs(contract.value(mc::kRho)) < 1;
+    if (input < mc::kV0 || input > mc::kTheta) return true;
+    if (contract.value(mc::kV0) + (contract.value(mc::kKappa) * contract.value(mc::kTheta)) == 0)
+      return false;
+    const bool moves_pull = input != mc::kV0 && contract.value(mc::kKappa + mc::kTheta - input) > 0;
+    return !moves_pull || !sticks_at_zero(contract, smoothing);
   }
 
   struct Note {};
@@ -185,101 +130,92 @@ struct Heston {
     TENSORAD_INLINE void finish_sweep(const PathState<N>& cotangent) const {
       setup_.add_entry(team_, mc::kV0, cotangent.variance);
     }
+
     TENSORAD_INLINE static Note look(const Row& /*row*/, const PathState<N>& /*state*/) {
       return {};
     }
 
-    TENSORAD_INLINE static Move<N> move(const Row& row, Note /*note*/, PathState<N>& state,
-                                        const StepDraws<V>& draws) {
-      const Start start(row, state.variance);
-      N next{};
-      N lean{};
-      start.branch(draws.variance, [&](Conditions<S> taken, const auto& step) {
-        next = select(taken, step.next, next);
-        lean = select(taken, step.lean, lean);
-      });
-      const Move<N> result = move_of(row, state.variance + next, lean);
-      state.variance = next;
-      return result;
+    template <class Payoff>
+    TENSORAD_INLINE Move<N> move(const Row& row, Note /*note*/, PathState<N>& state,
+                                 const StepDraws<V>& draws) const {
+      const VarianceLaw<N> law = law_of(row, state.variance);
+      const QuadraticStep<N, V> quadratic(law, draws.variance);
+      VarianceStep<N> step = quadratic.result(draws.variance);
+      if (const Conditions<S> wide = quadratic.is_too_wide(law); any(wide)) {
+        const VarianceStep<N> other = ExponentialStep<N, V>::result(law, draws.variance);
+        step = {select(wide, other.next, step.next), select(wide, other.lean, step.lean)};
+      }
+      N sum = state.variance + step.next;
+      if (lifts<Payoff>()) sum += lift_share(row, law) * (law.mean - step.next);
+      const N q = sum * splat(row.coefficient[kOrthogonal]);
+      state.variance = step.next;
+      return {step.lean + (q * T(-0.5)), quick_sqrt(q), q, sum * splat(row.coefficient[kHalfStep])};
     }
 
     template <class Payoff, class Through>
-    TENSORAD_INLINE static void pull_back(const Row& row, Note note, const PathState<N>& before,
-                                          const StepDraws<V>& draws, Through through_payoff,
-                                          PathState<N>& cotangent, N* by) {
+    TENSORAD_INLINE void pull_back(const Row& row, Note note, const PathState<N>& before,
+                                   const StepDraws<V>& draws, Through through_payoff,
+                                   PathState<N>& cotangent, N* by) const {
       const auto of = [&](int i) { return splat(row.coefficient[i]); };
       const N& v = before.variance;
       PathState<N> after = before;
       // A short payoff's cotangents do not depend on the move.
-      const Move<N> own = Payoff::kIsShort ? Move<N>() : move(row, note, after, draws);
+      const Move<N> own = Payoff::kIsShort ? Move<N>() : move<Payoff>(row, note, after, draws);
       const Move<N> by_move = through_payoff(own);
       N by_q = by_move.variance + (by_move.mean * T(-0.5));
       if constexpr (!Payoff::kIsShort) by_q += by_move.deviation * root_slope(own.deviation);
       N by_sum = by_q * of(kOrthogonal);
       if constexpr (Payoff::kHasState) by_sum += by_move.spread * of(kHalfStep);
 
-      const Start start(row, v);
-      const N by_next = cotangent.variance + by_sum;
-      VarianceLaw<N> by_law{};
-      N by_h{};
-      N next{};
-      start.branch(draws.variance, [&]<class Step>(Conditions<S> taken, const Step& step) {
-        VarianceLaw<N> part;
-        if constexpr (std::same_as<Step, QuadraticStep<N, V>>) {
-          by_h = select(taken,
-                        step.pull_back(start.law, start.per_mean, draws.variance, by_next,
-                                       by_move.mean, part),
-                        by_h);
-        } else {
-          by_h = select(taken, step.pull_back(start.law, by_next, by_move.mean, part), by_h);
-        }
-        by_law = {select(taken, part.mean, by_law.mean),
-                  select(taken, part.scaled_variance, by_law.scaled_variance),
-                  select(taken, part.xi, by_law.xi), select(taken, part.tilt, by_law.tilt)};
-        next = select(taken, step.next, next);
-      });
-      const N ratio = start.law.xi * start.per_mean;
-      const N by_mean = by_law.mean + (by_h * start.h * start.per_mean * T(-2));
-      const N by_s = by_law.scaled_variance + (by_h * ratio * ratio * T(0.5));
-      by[kDecay] -= by_mean * v;
-      by[kPull] += by_mean;
-      by[kFloor] += by_s;
-      by[kSlope] += by_s * v;
-      by[kXi] += by_law.xi + (by_h * ratio * start.per_mean * start.law.scaled_variance);
+      const VarianceLaw<N> law = law_of(row, v);
+      VarianceStep<N> by_step{cotangent.variance + by_sum, by_move.mean};
+      if (lifts<Payoff>()) by_step.next -= by_sum * lift_share(row, law);
+      const QuadraticStep<N, V> quadratic(law, draws.variance);
+      VarianceLaw<N> by_law = quadratic.pull_back(law, draws.variance, by_step);
+      N next = quadratic.result(draws.variance).next;
+      if (const Conditions<S> wide = quadratic.is_too_wide(law); any(wide)) {
+        const auto other = ExponentialStep<N, V>::pull_back(law, draws.variance, by_step);
+        by_law = {select(wide, other.by_law.mean, by_law.mean),
+                  select(wide, other.by_law.scaled_variance, by_law.scaled_variance),
+                  select(wide, other.by_law.xi, by_law.xi),
+                  select(wide, other.by_law.tilt, by_law.tilt)};
+        next = select(wide, other.next, next);
+      }
+      N sum = v + next;
+      if (lifts<Payoff>()) {
+        const N ratio = next * quick_inverse(law.mean);
+        sum += lift_share(row, law) * (law.mean - next);
+        by_law.mean += by_sum * lift_share(row, law) * ratio;
+        by[kPull] += by_sum * (-ratio + T(1)) * T(1.0 / 3);
+      }
+      by[kDecay] -= by_law.mean * v;
+      by[kPull] += by_law.mean;
+      by[kFloor] += by_law.scaled_variance;
+      by[kSlope] += by_law.scaled_variance * v;
+      by[kXi] += by_law.xi;
       by[kTilt] += by_law.tilt;
-      by[kOrthogonal] += by_q * (v + next);
-      if constexpr (Payoff::kHasState) by[kHalfStep] += by_move.spread * (v + next);
-      cotangent.variance = by_sum + by_mean - (by_mean * of(kDecay)) + (by_s * of(kSlope));
+      by[kOrthogonal] += by_q * sum;
+      if constexpr (Payoff::kHasState) by[kHalfStep] += by_move.spread * sum;
+      cotangent.variance =
+          by_sum + by_law.mean - (by_law.mean * of(kDecay)) + (by_law.scaled_variance * of(kSlope));
     }
 
    private:
-    struct Start {
-      VarianceLaw<N> law;
-      N per_mean, h;
+    template <class Payoff>
+    [[nodiscard]] TENSORAD_INLINE bool lifts() const {
+      return Payoff::kHasState && kDepth<S> == 0 && setup_.smoothing.at_every_step;
+    }
 
-      TENSORAD_INLINE Start(const Row& row, const N& v) {
-        const auto of = [&](int i) { return splat(row.coefficient[i]); };
-        const N mean = v + (of(kPull) - (of(kDecay) * v));
-        constexpr T kLeast = T(1e-15);  // its inverse square still fits float32
-        law = {select(primal(mean) < V(kLeast), N(kLeast), mean), of(kFloor) + (of(kSlope) * v),
-               of(kXi), of(kTilt)};
-        per_mean = quick_inverse(law.mean);
-        const N ratio = law.xi * per_mean;
-        h = ratio * ratio * law.scaled_variance * T(0.5);
-      }
+    TENSORAD_INLINE static N lift_share(const Row& row, const VarianceLaw<N>& law) {
+      return splat(row.coefficient[kPull]) * quick_inverse(law.mean) * T(1.0 / 3);
+    }
 
-      // Calls visit(lanes that take it, step) for each form of the step that some lane takes.
-      template <class Visit>
-      TENSORAD_INLINE void branch(const V& z, Visit visit) const {
-        const Conditions<S> wide = primal(h) > V(T(0.75));
-        if (any(!wide)) visit(!wide, QuadraticStep<N, V>(law, per_mean, h, z));
-        if (any(wide)) visit(wide, ExponentialStep<N, V>(law, h, z));
-      }
-    };
-
-    TENSORAD_INLINE static Move<N> move_of(const Row& row, const N& sum, const N& lean) {
-      const N q = sum * splat(row.coefficient[kOrthogonal]);
-      return {lean + (q * T(-0.5)), quick_sqrt(q), q, sum * splat(row.coefficient[kHalfStep])};
+    TENSORAD_INLINE static VarianceLaw<N> law_of(const Row& row, const N& v) {
+      const auto of = [&](int i) { return splat(row.coefficient[i]); };
+      const N mean = v + (of(kPull) - (of(kDecay) * v));
+      constexpr T kLeast = T(1e-15);  // its inverse square still fits float32
+      return {select(primal(mean) < V(kLeast), N(kLeast), mean), of(kFloor) + (of(kSlope) * v),
+              of(kXi), of(kTilt)};
     }
 
     const Setup<S, Heston>& setup_;

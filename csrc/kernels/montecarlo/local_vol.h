@@ -8,11 +8,12 @@
 namespace tensorad::TENSORAD_TARGET {
 
 template <class S>
-struct LocalVol {
+struct LocalVol : AlwaysDifferentiable {
   using N = Lanes<S>;
   using V = Values<S>;
   using T = Element<S>;
-  // A step's index is the surface's row before it, and kWeight is that of the row after.
+  // A step's index is the first node of the surface's row before it, and kWeight is the weight of
+  // the row after.
   enum Own : uint8_t { kRootStep = kFirstCoefficient, kWeight };
   static constexpr int kCoefficients = kWeight + 1;
   static constexpr int kLastInput = mc::kSurfaceVols;
@@ -21,6 +22,7 @@ struct LocalVol {
   static constexpr bool kHasAssets = false;
   static constexpr bool kHasVariance = false;
   static constexpr bool kReadsSpot = true;
+  static constexpr bool kHurries = false;  // local_vol_final.cuh is its quick loop
 
   Surfaces<S> surfaces;
 
@@ -41,7 +43,7 @@ struct LocalVol {
       const X start = contract(mc::kSurfaceTimes, after - 1);
       out[kWeight] = (time - start) / (contract(mc::kSurfaceTimes, after) - start);
     }
-    return larger(after - 1, 0);
+    return larger(after - 1, 0) * surfaces.spots;
   }
 
   template <class C>
@@ -51,24 +53,50 @@ struct LocalVol {
            contract.at_least(mc::kSurfaceVols, 0);
   }
 
-  // From the least volatility of the first row, since a surface's wings may be steep.
+  // From each row's least volatility, since a surface's wings may be steep. A row stands for the
+  // times that are nearest to it.
   template <class C>
   [[nodiscard]] TENSORAD_INLINE double log_variance(const C& contract) const {
-    double least = kInfinity<double>;
-    for (int k = 0; k < surfaces.spots; ++k)
-      least = smaller(least, contract.value(mc::kSurfaceVols, k));
-    return least * least * contract.value(mc::kMaturity);
+    const double maturity = contract.value(mc::kMaturity);
+    const auto start_of = [&](int row) {
+      if (row == 0 || row == surfaces.times) return row == 0 ? 0 : maturity;
+      return smaller(
+          (contract.value(mc::kSurfaceTimes, row - 1) + contract.value(mc::kSurfaceTimes, row)) / 2,
+          maturity);
+    };
+    double sum = 0;
+    for (int row = team_rank(0); row < surfaces.times; row += kTeamThreads) {
+      double least = kInfinity<double>;
+      for (int k = 0; k < surfaces.spots; ++k)
+        least = smaller(least, contract.value(mc::kSurfaceVols, (row * surfaces.spots) + k));
+      sum += least * least * (start_of(row + 1) - start_of(row));
+    }
+#ifdef __CUDACC__
+    sum = team_sum(sum);
+#endif
+    return sum;
   }
 
   template <class C>
-  TENSORAD_INLINE void prepare(const C& contract) const {
-    surfaces.fill(contract);
+  TENSORAD_INLINE static bool can_smooth(const C& contract, const Smoothing& smoothing) {
+    return !(smoothing.by_own_noise || smoothing.at_every_step) ||
+           contract.at_least(mc::kSurfaceVols, 1e-4);
   }
 
   template <class C>
-  TENSORAD_INLINE static bool has_derivative(const C& /*contract*/, int /*input*/,
-                                             bool /*needs_noise*/) {
-    return true;
+  TENSORAD_INLINE void prepare(const C& contract, Share share) const {
+    surfaces.fill(contract, share);
+  }
+
+  TENSORAD_INLINE SurfaceAdjoint<T> adjoint(const Setup<S, LocalVol>& setup, const Team& team,
+                                            char* scratch) const {
+    const auto bin = [&](int input) { return setup.wants(input) ? setup.entry_bin(input) : -1; };
+    return {team,
+            scratch,
+            surfaces.times,
+            surfaces.spots,
+            bin(mc::kSurfaceVols),
+            bin(mc::kSurfaceSpots)};
   }
 
   using Note = SurfacePoint<S>;
@@ -82,9 +110,7 @@ struct LocalVol {
         : setup_(setup),
           contract_(contract),
           surface_(setup.model.surfaces.of(contract)),
-          adjoint_(team, scratch, setup.model.surfaces.times, setup.model.surfaces.spots,
-                   setup.wants(mc::kSurfaceVols) ? setup.entry_bin(mc::kSurfaceVols) : -1,
-                   setup.wants(mc::kSurfaceSpots) ? setup.entry_bin(mc::kSurfaceSpots) : -1) {}
+          adjoint_(setup.model.adjoint(setup, team, scratch)) {}
 
     TENSORAD_INLINE static void start(PathState<N>& /*state*/) {}
     TENSORAD_INLINE void start_sweep() { adjoint_.start(); }
@@ -93,9 +119,11 @@ struct LocalVol {
     }
 
     [[nodiscard]] TENSORAD_INLINE Note look(const Row& row, const PathState<N>& state) const {
-      return surface_.at(row.index, splat(row.coefficient[kWeight]), state.log_spot);
+      return surface_.at(row.index, splat(row.coefficient[kWeight]), state.log_spot,
+                         surface_.ruler.is_even);
     }
 
+    template <class Payoff>
     TENSORAD_INLINE static Move<N> move(const Row& row, const Note& note,
                                         const PathState<N>& /*state*/,
                                         const StepDraws<V>& /*draws*/) {
@@ -112,7 +140,9 @@ struct LocalVol {
       by[kRootStep] += by_step * note.vol;
       if (setup_.bins_by_step) by[kWeight] += by_vol * surface_.later_less_earlier(row.index, note);
       cotangent.log_spot += by_vol * note.slope;
-      adjoint_.add(row.index, row.coefficient[kWeight], note, by_vol);
+      const T share = adjoint_.template enter<false>(row.index, row.coefficient[kWeight]);
+      adjoint_.template add_to_vols<false>(note, by_vol, share);
+      adjoint_.add_to_spots(note, by_vol);
     }
 
    private:

@@ -3,6 +3,7 @@
 #include "kernels/montecarlo/multi_gbm.h"
 
 #include "kernels/montecarlo/calls.h"
+#include "kernels/montecarlo/multi_final.h"
 #include "kernels/montecarlo/recorder.h"
 
 namespace tensorad::TENSORAD_TARGET {
@@ -21,20 +22,15 @@ struct MultiKernel {
   Setup<S, Model> setup;
   PathArray<S> spots;
   Source<int32_t> exercise;
-  mc::Payoff kind;
-  T sign;
+  MultiRules<T> rules;
   bool early;
 
   static const double* launch(const Call& call, const Setup<S, Model>& setup) {
     const int64_t sums =
         kGradient && !kFew ? triangle(setup.model.count) * kTeamThreads * sizeof(N) : 0;
     const View& exercise = call.inputs[kFirstOfPayoff + mc::kExercise];
-    const MultiKernel kernel{setup,
-                             PathArray<S>(call, mc::kSpotPaths),
-                             Source<int32_t>::of(exercise),
-                             static_cast<mc::Payoff>(call.options[mc::kPayoff]),
-                             call.options[mc::kIsCall] != 0 ? T(1) : T(-1),
-                             exercise.present};
+    const MultiKernel kernel{setup, PathArray<S>(call, mc::kSpotPaths),
+                             Source<int32_t>::of(exercise), MultiRules<T>(call), exercise.present};
     return sum_by_teams<S>(call.context, setup.sampling.work(call, kGradient ? 12 : 4),
                            {setup.total_count(), setup.sampling.scratch_bytes() + sums, 0}, kernel);
   }
@@ -58,11 +54,7 @@ struct MultiKernel {
       Arrays arrays;
       cash += Walk(*this, sampler, team, contract, mirror, arrays).run(weight);
     }
-    if constexpr (!kRecords || kGradient) {
-      const Wide<S> wide = convert<double>(cash);
-      team.add(kCashBin * kComponents<S>, wide);
-      team.add(kSquareBin * kComponents<S>, wide * wide);
-    }
+    if constexpr (!kRecords || kGradient) setup.add_cash(team, cash);
   }
 };
 
@@ -81,7 +73,7 @@ class MultiKernel<S, kFew, kRecords, kGradient>::Walk {
         loadings_(setup_.model.loadings + (contract * triangle(setup_.model.count))),
         spots_(kernel.spots.own(sampler, contract, mirror)),
         count_(setup_.model.count),
-        substeps_(setup_.parameters.steps / setup_.parameters.dates),
+
         mirror_(mirror),
         steps_paid_(static_cast<T>(setup_.parameters.steps)),
         draws_(arrays.draws),
@@ -92,8 +84,9 @@ class MultiKernel<S, kFew, kRecords, kGradient>::Walk {
     steps_paid_ = from_lanes<T>([&](int i) {
       const int64_t path = sampler.path(i, mirror);
       const int date = path < 0 ? 0 : kernel.exercise.row(contract)[path];
-      return date >= 0 && date < setup_.parameters.dates ? static_cast<T>((date + 1) * substeps_)
-                                                         : T(kNaN<T>);
+      return date >= 0 && date < setup_.parameters.dates
+                 ? static_cast<T>((date + 1) * setup_.parameters.substeps)
+                 : T(kNaN<T>);
     });
   }
 
@@ -107,7 +100,9 @@ class MultiKernel<S, kFew, kRecords, kGradient>::Walk {
       const Conditions<S> running = runs(step);
       each([&](int a) { log_spots_[a] += keep(running, rise(step, a, shock(a))); });
       interest += keep(running, coefficient(step, kStepInterest));
-      if (kRecords && !kGradient && ends_date(step)) write((step + 1) / substeps_);
+      if constexpr (kRecords && !kGradient) {
+        if (const int point = setup_.parameters.point_after(step); point > 0) write(point);
+      }
     }
     V cash{};
     if constexpr (!kRecords) cash = settle(interest, weight);
@@ -122,10 +117,7 @@ class MultiKernel<S, kFew, kRecords, kGradient>::Walk {
   }
 
   [[nodiscard]] TENSORAD_INLINE N coefficient(int step, int i) const {
-    return splat(rows_[setup_.steps_differ ? step : 0].coefficient[i]);
-  }
-  [[nodiscard]] TENSORAD_INLINE bool ends_date(int step) const {
-    return (step + 1) % substeps_ == 0;
+    return splat(rows_[setup_.is_uneven ? step : 0].coefficient[i]);
   }
   [[nodiscard]] TENSORAD_INLINE Conditions<S> runs(int step) const {
     return kRecords ? Conditions<S>(true) : V(static_cast<T>(step)) < steps_paid_;
@@ -168,21 +160,23 @@ class MultiKernel<S, kFew, kRecords, kGradient>::Walk {
 
   // The weighted cash. With kGradient, also its cotangents.
   TENSORAD_INLINE V settle(const N& interest, const V& weight) {
-    const bool basket = kernel_.kind == mc::kBasket;
-    const T side = kernel_.kind == mc::kBestOf ? 1 : -1;
+    const MultiRules<T>& rules = kernel_.rules;
+    const bool basket = rules.is_basket();
     V underlying{};
     V leader{};
     each([&](int a) {
-      const V own = log_spots_[a] = spot(a);
-      const Conditions<S> leads = a == 0 || (own - underlying) * side > V();
-      underlying = basket ? underlying + (own * assets_[a].weight) : select(leads, own, underlying);
-      leader = select(leads, V(static_cast<T>(a)), leader);
+      log_spots_[a] = spot(a);
+      if (basket) {
+        underlying += log_spots_[a] * assets_[a].weight;
+      } else {
+        rules.compete(a, log_spots_[a], underlying, leader);
+      }
     });
-    const V gain = positive_part((underlying - terms_.strike) * kernel_.sign);
+    const V gain = rules.gain(underlying, terms_.strike);
     const V scale =
         keep(weight != V(), exp(-interest) * weight * one_or_nan<S>(is_finite(steps_paid_)));
     if constexpr (kGradient) {
-      const V slope = keep(gain != V(), scale * kernel_.sign);
+      const V slope = keep(gain != V(), scale * rules.sign);
       setup_.add_entry(team_, kFirstOfPayoff + mc::kStrike, -slope);
       each([&](int a) {
         const V by_weight = log_spots_[a] * slope;
@@ -207,7 +201,7 @@ class MultiKernel<S, kFew, kRecords, kGradient>::Walk {
     N by[Model::kCoefficients] = {};
     for (int step = setup_.parameters.steps - 1; step >= 0; --step) {
       if (step + 1 < setup_.parameters.steps) draw(step);
-      if (kRecords && ends_date(step)) read((step + 1) / substeps_);
+      if (const int point = setup_.parameters.point_after(step); kRecords && point > 0) read(point);
       const Conditions<S> running = runs(step);
       by[kStepInterest] -= N(keep(running, cash));
       each([&](int a) {
@@ -248,7 +242,7 @@ class MultiKernel<S, kFew, kRecords, kGradient>::Walk {
   const typename Model::Asset* assets_;
   const S* loadings_;
   typename PathArray<S>::Own spots_;
-  int count_, substeps_, mirror_;
+  int count_, mirror_;
   V steps_paid_;  // how many steps come before the payment
   V seen_{};
   V* draws_;
@@ -259,6 +253,8 @@ class MultiKernel<S, kFew, kRecords, kGradient>::Walk {
 struct MultiAsset {
   template <class S>
   static const double* price(const Call& call, const Setup<S, MultiGbm<S>>& setup) {
+    if (setup.parameters.steps == 1 && !call.inputs[mc::kLoadings + 1 + mc::kExercise].present)
+      return setup.wanted != 0 ? in_one_step<true>(call, setup) : in_one_step<false>(call, setup);
     return setup.wanted != 0 ? run<false, true>(call, setup) : run<false, false>(call, setup);
   }
 
@@ -273,6 +269,19 @@ struct MultiAsset {
   }
 
  private:
+  // On the GPU, float32 has a kernel for each small number of assets.
+  template <bool kGradient, int kAssets = kBlockDraws, class T>
+  static const double* in_one_step(const Call& call, const Setup<T, MultiGbm<T>>& setup) {
+    if constexpr (kTeamThreads > 1 && std::same_as<T, float> && kAssets > 1) {
+      const bool fits =
+          setup.model.count == kAssets && setup.sampling.mirrors == 1 && !setup.sampling.is_sobol();
+      return fits ? MultiFinalKernel<T, kAssets, kGradient>::launch(call, setup)
+                  : in_one_step<kGradient, kAssets - 1>(call, setup);
+    } else {
+      return MultiFinalKernel<T, 0, kGradient>::launch(call, setup);
+    }
+  }
+
   template <bool kRecords, bool kGradient, class S>
   static const double* run(const Call& call, const Setup<S, MultiGbm<S>>& setup) {
     if constexpr (kTeamThreads > 1 && kDepth<S> == 0) {

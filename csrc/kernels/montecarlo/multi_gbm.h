@@ -11,7 +11,7 @@ namespace tensorad::TENSORAD_TARGET {
 TENSORAD_HOST_INLINE constexpr int triangle(int a, int b = 0) { return (a * (a + 1) / 2) + b; }
 
 template <class S>
-struct MultiGbm {
+struct MultiGbm : AlwaysDifferentiable {
   using T = Element<S>;
   enum Own : uint8_t { kLength = kFirstCoefficient, kRootStep };
   static constexpr int kCoefficients = kRootStep + 1;
@@ -57,8 +57,8 @@ struct MultiGbm {
   }
 
   template <class X>
-  TENSORAD_INLINE void prepare(const Contract<X, S>& contract) const {
-    for (int a = team_rank(0); a < count; a += kTeamThreads) {
+  TENSORAD_INLINE void prepare(const Contract<X, S>& contract, Share share) const {
+    for (int a = share.first; a < count; a += share.stride) {
       const X spot = contract(mc::kSpot, a);
       assets[(contract.number * count) + a] = {
           static_cast<S>(log(spot / primal(spot))),
@@ -71,12 +71,6 @@ struct MultiGbm {
     }
   }
 
-  template <class C>
-  TENSORAD_INLINE static bool has_derivative(const C& /*contract*/, int /*input*/,
-                                             bool /*needs_noise*/) {
-    return true;
-  }
-
  private:
   template <class X>
   [[nodiscard]] TENSORAD_INLINE X variance(const Contract<X, S>& contract, int a) const {
@@ -86,6 +80,32 @@ struct MultiGbm {
       sum += loading * loading;
     }
     return sum;
+  }
+};
+
+// The payoffs on several assets.
+template <class T>
+struct MultiRules {
+  using V = Lanes<T>;
+  mc::Payoff kind;
+  T sign;  // 1 for a call and -1 for a put
+
+  explicit MultiRules(const Call& call)
+      : kind(static_cast<mc::Payoff>(call.options[mc::kPayoff])),
+        sign(call.options[mc::kIsCall] != 0 ? 1 : -1) {}
+
+  [[nodiscard]] TENSORAD_INLINE bool is_basket() const { return kind == mc::kBasket; }
+
+  // Asset a takes the lead if it is the first, or the best or worst so far.
+  TENSORAD_INLINE void compete(int a, const V& spot, V& underlying, V& leader) const {
+    const T side = kind == mc::kBestOf ? 1 : -1;
+    const Conditions<T> leads = a == 0 || (spot - underlying) * side > V();
+    underlying = select(leads, spot, underlying);
+    leader = select(leads, V(static_cast<T>(a)), leader);
+  }
+
+  [[nodiscard]] TENSORAD_INLINE V gain(const V& underlying, T strike) const {
+    return positive_part((underlying - strike) * sign);
   }
 };
 

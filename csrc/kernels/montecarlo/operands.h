@@ -80,7 +80,7 @@ enum Input : uint8_t { kVol, kCorrelation };
 }  // namespace loadings
 
 namespace exercise {
-enum Input : uint8_t { kSpots, kVariances, kDiscounts, kStrike, kWeights };
+enum Input : uint8_t { kSpots, kVariances, kDiscounts, kStrike, kWeights, kDividendDiscounts };
 enum Extent : uint8_t { kDateAxis, kAssetAxis, kPathAxis };
 enum Choice : uint8_t { kPayoff, kIsCall };
 }  // namespace exercise

@@ -10,11 +10,12 @@ template <class S>
 struct Parameters {
   Source<S> inputs[kMaxOperands];
   int64_t offset[kMaxOperands + 1];  // of each input's entries in the Jacobian
-  int dates, steps;
+  int dates, steps, substeps;
 
   explicit Parameters(const Call& call)
       : dates(static_cast<int>(call.options[mc::kDates])),
-        steps(static_cast<int>(call.options[mc::kSteps])) {
+        steps(static_cast<int>(call.options[mc::kSteps])),
+        substeps(steps / dates) {
     for (int i = 0; i <= kMaxOperands; ++i) offset[i] = call.jacobian_offset[i];
     for (int i = 0; i < kMaxOperands; ++i) {
       if (size(i) > 0) inputs[i] = input_source<S>(call, i);
@@ -26,6 +27,12 @@ struct Parameters {
     return offset[input + 1] - offset[input];
   }
   [[nodiscard]] TENSORAD_HOST_INLINE int64_t entries() const { return offset[kMaxOperands]; }
+
+  // How many dates have passed when a step ends on one; 0 if it ends between dates.
+  [[nodiscard]] TENSORAD_INLINE int point_after(int step) const {
+    if (substeps == 1) return step + 1;
+    return (step + 1) % substeps == 0 ? (step + 1) / substeps : 0;
+  }
 };
 
 // One contract's parameters as float64 numbers of type X. If X is one level deeper than S, that
@@ -56,7 +63,7 @@ struct Contract {
   [[nodiscard]] TENSORAD_INLINE bool holds(int input, Rule rule) const {
     bool good = true;
     for (int64_t i = team_rank(0); i < all.size(input); i += kTeamThreads) {
-      good = good && rule(value(input, i), i);
+      good = rule(value(input, i), i) && good;  // in this order, the loads overlap
     }
     return good;
   }
@@ -73,10 +80,11 @@ struct Contract {
     return holds(input, [&](double x, int64_t i) { return i == 0 || x > value(input, i - 1); });
   }
 
-  // The time after `step` steps. The last date is the maturity itself.
+  // The time after `step` steps. The last date is the maturity itself. mc/_simulation.py reads a
+  // curve at the same times.
   [[nodiscard]] TENSORAD_INLINE X time(int step) const {
     if (!has(mc::kTimes)) return (*this)(mc::kMaturity) * (static_cast<double>(step) / all.steps);
-    const int substeps = all.steps / all.dates;
+    const int substeps = all.substeps;
     const auto of_date = [&](int date) {
       if (date == 0) return X();
       return date < all.dates ? (*this)(mc::kTimes, date - 1) : (*this)(mc::kMaturity);
@@ -99,11 +107,11 @@ struct Contract {
            (step > 0 ? (*this)(mc::kInterest, step - 1) : X());
   }
 
-  // Whether this member's share of the times rises from 0 and ends at the maturity.
+  // Whether this member's share of the times is positive, rises, and ends at the maturity.
   [[nodiscard]] TENSORAD_INLINE bool has_sound_times() const {
     const double maturity = value(mc::kMaturity);
     return maturity >= 0 && rises(mc::kTimes) && holds(mc::kTimes, [&](double t, int64_t i) {
-             return t >= 0 &&
+             return (t > 0 || (t == 0 && maturity == 0)) &&
                     (i + 1 < all.dates ? t <= maturity : abs(t - maturity) <= 1e-4 * maturity);
            });
   }

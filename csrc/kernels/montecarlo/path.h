@@ -5,6 +5,9 @@
 // forward it keeps a checkpoint every kBlockDraws steps; going back it draws and steps each block
 // again, and pulls the cotangents through it.
 //
+// On the GPU, a model may have a short payoff's blocks hurried: all but the last, if the steps are
+// even and the draws pseudo-random. Their steps are unrolled, and test for nothing.
+//
 // Model::Path has start(), look(row, state) -> Note, move(row, note, state, draws) -> Move,
 // pull_back(...) and finish(). Payoff::Path has start, advance, pull_back and settle.
 #pragma once
@@ -19,11 +22,13 @@ struct PathKernel {
   using N = Lanes<S>;
   using V = Values<S>;
   using Row = typename Setup<S, Model>::Row;
-  static constexpr bool kUnrolled = Payoff::kIsShort && std::same_as<S, float>;
-  static constexpr int kMinBlocks = kUnrolled ? 5 : 0;
+  static constexpr bool kHurries =
+      kTeamThreads > 1 && std::same_as<S, float>&& Payoff::kIsShort&& Model::kHurries;
+  static constexpr int kMinBlocks = kHurries ? 6 : 0;
   static constexpr bool kKeepsSpot = Model::kReadsSpot || Payoff::kReadsSpot;
+  static constexpr bool kKeepsHidden = Model::kHasVariance && Payoff::kHasState;
   static constexpr int kCheckpointSize =
-      int{kKeepsSpot} + int{Model::kHasVariance} + (Payoff::kHasState ? 3 : 0);
+      int{kKeepsSpot} + int{Model::kHasVariance} + int{kKeepsHidden} + (Payoff::kHasState ? 3 : 0);
 
   Setup<S, Model> setup;
   Payoff payoff;
@@ -45,6 +50,7 @@ struct PathKernel {
     int index = 0;
     if constexpr (kKeepsSpot) visit(index++, state.log_spot);
     if constexpr (Model::kHasVariance) visit(index++, state.variance);
+    if constexpr (kKeepsHidden) visit(index++, state.hidden);
     if constexpr (Payoff::kHasState) {
       visit(index++, state.interest);
       visit(index++, state.first);
@@ -66,11 +72,7 @@ struct PathKernel {
       cash += Walk(*this, sampler, team, contract, leg & (mirrors - 1), leg >> (mirrors - 1))
                   .run(weight);
     }
-    if constexpr (Payoff::kAverages || kGradient) {
-      const Wide<S> wide = convert<double>(cash);
-      team.add(kCashBin * kComponents<S>, wide);
-      team.add(kSquareBin * kComponents<S>, wide * wide);
-    }
+    if constexpr (Payoff::kAverages || kGradient) setup.add_cash(team, cash);
   }
 };
 
@@ -83,10 +85,13 @@ class PathKernel<S, Model, Payoff, kGradient>::Walk {
         sampler_(sampler),
         team_(team),
         terms_(setup_.terms[contract]),
-        rows_(setup_.rows + (contract * setup_.row_count())),
+        rows_(settled(setup_.rows + (contract * setup_.row_count()))),
         mirror_(mirror),
         model_(setup_, contract, team, team.scratch + setup_.sampling.scratch_bytes()),
         payoff_(kernel.payoff, terms_, sampler, contract, mirror, leg),
+        checkpoints_(settled(reinterpret_cast<N*>(team.scratch + setup_.sampling.scratch_bytes() +
+                                                  setup_.model.needs(setup_.wanted).scratch_bytes) +
+                             team_rank(0))),
         row_(rows_[0]) {}
 
   // The path's weighted cash.
@@ -95,19 +100,12 @@ class PathKernel<S, Model, Payoff, kGradient>::Walk {
     state.log_spot = splat(terms_.start);
     model_.start(state);
     payoff_.start(state);
-    const int steps = setup_.parameters.steps;
-    for (int block = 0; block * kBlockDraws < steps; ++block) {
-      if constexpr (kGradient)
-        for_each_kept(state, [&](int i, const N& x) { checkpoint(block, i) = x; });
-      BlockDraws draws;
-      advance(block, draws, state,
-              [](int /*i*/, const PathState<N>& /*before*/, const Note& /*note*/) {});
-    }
+    if constexpr (kHurries) go_forward<true>(0, hurried_blocks(), state);
+    go_forward<false>(hurried_blocks(), block_count(), state);
     if constexpr (kGradient) {
-      PathState<N> cotangent;
-      TermGradients<N> by_term;
-      const V cash = payoff_.settle(state, weight, cotangent, by_term);
-      sweep_back(cotangent, by_term);
+      Cotangents by;
+      const V cash = payoff_.settle(state, weight, by.state, by.terms);
+      sweep_back(by);
       return cash + payoff_.cotangents_seen();
     } else {
       return payoff_.settle(state, weight);
@@ -128,79 +126,120 @@ class PathKernel<S, Model, Payoff, kGradient>::Walk {
   }
 
   [[nodiscard]] TENSORAD_INLINE N& checkpoint(int block, int field) const {
-    char* start = team_.scratch + setup_.sampling.scratch_bytes() +
-                  setup_.model.needs(setup_.wanted).scratch_bytes;
-    return reinterpret_cast<N*>(
-        start)[(((block * kCheckpointSize) + field) * kTeamThreads) + team_rank(0)];
+    return checkpoints_[((block * kCheckpointSize) + field) * kTeamThreads];
   }
 
+  [[nodiscard]] TENSORAD_INLINE int block_count() const {
+    return (setup_.parameters.steps + kBlockDraws - 1) / kBlockDraws;
+  }
+
+  [[nodiscard]] TENSORAD_INLINE int hurried_blocks() const {
+    return kHurries && !setup_.sampling.is_sobol() && !setup_.is_uneven ? block_count() - 1 : 0;
+  }
+
+  template <bool kHurried>
   [[nodiscard]] TENSORAD_INLINE int steps_in(int block) const {
+    if constexpr (kHurried) return kBlockDraws;
     return smaller(kBlockDraws, setup_.parameters.steps - (block * kBlockDraws));
   }
 
-  TENSORAD_INLINE void load_row(int step) {
-    if (Model::kDependsOnTime || setup_.steps_differ) row_ = rows_[step];
+  // Also loads the step's row.
+  template <bool kHurried>
+  TENSORAD_INLINE Step enter(int block, int i) {
+    const int index = (block * kBlockDraws) + i;
+    if (Model::kDependsOnTime || (!kHurried && setup_.is_uneven)) row_ = rows_[index];
+    return {index, setup_.parameters.point_after(index),
+            !kHurried && index + 1 == setup_.parameters.steps};
   }
 
-  // Takes a block's steps, and shows each to keep(i, state before, note).
-  template <class Keep>
+  // Draws and takes a block's steps, and shows each to keep(i, state before, note).
+  template <bool kHurried, class Keep>
   TENSORAD_INLINE void advance(int block, BlockDraws& draws, PathState<N>& state, Keep keep) {
-    if constexpr (Payoff::kDrawsSpot) sampler_.along(0, block, mirror_, draws.spot);
-    if constexpr (Model::kHasVariance) sampler_.along(1, block, mirror_, draws.variance);
+    if constexpr (Payoff::kDrawsSpot)
+      sampler_.template along<kHurried>(0, block, mirror_, draws.spot);
+    if constexpr (Model::kHasVariance)
+      sampler_.template along<kHurried>(1, block, mirror_, draws.variance);
     if (payoff_.draws_exponentials()) sampler_.exponentials(block, draws.exponential);
-    for_each_below<kBlockDraws, kUnrolled>(steps_in(block), [&](int i) {
-      const int step = (block * kBlockDraws) + i;
-      load_row(step);
+    for_each_below<kBlockDraws, kHurried>(steps_in<kHurried>(block), [&](int i) {
+      const Step step = enter<kHurried>(block, i);
       const Note note = model_.look(row_, state);
       keep(i, state, note);
-      payoff_.advance(step, row_, model_.move(row_, note, state, pick(draws, i)), pick(draws, i),
-                      state);
+      const Move<N> move = model_.template move<Payoff>(row_, note, state, pick(draws, i));
+      payoff_.advance(step, row_, move, pick(draws, i), state);
     });
   }
 
-  TENSORAD_INLINE void sweep_back(PathState<N>& cotangent, TermGradients<N>& by_term) {
-    N by_coefficient[Model::kCoefficients] = {};
-    model_.start_sweep();
-    for (int block = (setup_.parameters.steps - 1) / kBlockDraws; block >= 0; --block) {
-      N kept[kBlockDraws][larger(kCheckpointSize, 1)];
-      Note notes[kBlockDraws];
+  template <bool kHurried>
+  TENSORAD_INLINE void go_forward(int first, int end, PathState<N>& state) {
+    for (int block = first; block < end; ++block) {
+      if constexpr (kGradient)
+        for_each_kept(state, [&](int i, const N& x) { checkpoint(block, i) = x; });
+      BlockDraws draws;
+      advance<kHurried>(block, draws, state,
+                        [](int /*i*/, const PathState<N>& /*before*/, const Note& /*note*/) {});
+    }
+  }
+
+  struct Cotangents {
+    PathState<N> state;
+    TermGradients<N> terms;
+    N coefficients[Model::kCoefficients] = {};
+  };
+
+  template <bool kHurried>
+  TENSORAD_INLINE void go_back(int first, int end, Cotangents& by) {
+    for (int block = end - 1; block >= first; --block) {
+      // As bare arrays, nvcc would merge the hurried ones with the others, out of registers.
+      struct {
+        N states[kBlockDraws][larger(kCheckpointSize, 1)];
+        Note notes[kBlockDraws];
+      } kept;
       PathState<N> state;
       for_each_kept(state, [&](int field, N& x) { x = checkpoint(block, field); });
       BlockDraws draws;
-      advance(block, draws, state, [&](int i, const PathState<N>& before, const Note& note) {
-        for_each_kept(before, [&](int field, const N& x) { kept[i][field] = x; });
-        notes[i] = note;
-      });
-      const int count = steps_in(block);
-      for_each_below<kBlockDraws, kUnrolled>(kBlockDraws, [&](int from_end) {
-        const int i = kBlockDraws - 1 - from_end;
-        if (i >= count) return;
-        const int step = (block * kBlockDraws) + i;
-        load_row(step);
+      advance<kHurried>(
+          block, draws, state, [&](int i, const PathState<N>& before, const Note& note) {
+            for_each_kept(before, [&](int field, const N& x) { kept.states[i][field] = x; });
+            kept.notes[i] = note;
+          });
+
+      const int count = steps_in<kHurried>(block);
+      for_each_below<kBlockDraws, kHurried>(count, [&](int from_end) {
+        const int i = count - 1 - from_end;
         PathState<N> before;
-        for_each_kept(before, [&](int field, N& x) { x = kept[i][field]; });
-        // The model is given the payoff's part as a function of its move, so it works that out
-        // once.
-        const auto through_payoff = [&](const Move<N>& move) {
-          const Move<N> by_move =
-              payoff_.pull_back(step, row_, move, pick(draws, i), before, cotangent, by_term,
-                                by_coefficient[kStepInterest]);
-          by_coefficient[kStepDrift] += by_move.mean;
-          return by_move;
-        };
-        model_.template pull_back<Payoff>(row_, notes[i], before, pick(draws, i), through_payoff,
-                                          cotangent, by_coefficient);
-        if (setup_.bins_by_step) setup_.flush_step(team_, step, by_coefficient);
+        for_each_kept(before, [&](int field, N& x) { x = kept.states[i][field]; });
+        pull_back<kHurried>(enter<kHurried>(block, i), before, kept.notes[i], pick(draws, i), by);
       });
     }
-    if (!setup_.bins_by_step) setup_.flush_step(team_, 0, by_coefficient);
-    payoff_.pull_back_start(cotangent);
-    model_.finish_sweep(cotangent);
+  }
+
+  template <bool kHurried>
+  TENSORAD_INLINE void pull_back(Step step, const PathState<N>& before, const Note& note,
+                                 const StepDraws<V>& draws, Cotangents& by) {
+    // The model is given the payoff's part as a function of its move, so it works that out once.
+    const auto through_payoff = [&](const Move<N>& move) {
+      const Move<N> by_move = payoff_.pull_back(step, row_, move, draws, before, by.state, by.terms,
+                                                by.coefficients[kStepInterest]);
+      by.coefficients[kStepDrift] += by_move.mean;
+      return by_move;
+    };
+    model_.template pull_back<Payoff>(row_, note, before, draws, through_payoff, by.state,
+                                      by.coefficients);
+    if (!kHurried && setup_.bins_by_step) setup_.flush_step(team_, step.index, by.coefficients);
+  }
+
+  TENSORAD_INLINE void sweep_back(Cotangents& by) {
+    model_.start_sweep();
+    go_back<false>(hurried_blocks(), block_count(), by);
+    if constexpr (kHurries) go_back<true>(0, hurried_blocks(), by);
+    if (!setup_.bins_by_step) setup_.flush_step(team_, 0, by.coefficients);
+    payoff_.pull_back_start(by.state);
+    model_.finish_sweep(by.state);
     constexpr int kFirst = Setup<S, Model>::kFirstOfPayoff;
-    setup_.add_entry(team_, mc::kSpot, cotangent.log_spot * splat(terms_.inverse_spot));
-    setup_.add_entry(team_, kFirst + mc::kStrike, by_term.strike);
-    setup_.add_entry(team_, kFirst + mc::kBarrier, by_term.level * splat(terms_.inverse_barrier));
-    setup_.add_entry(team_, kFirst + mc::kRebate, by_term.rebate);
+    setup_.add_entry(team_, mc::kSpot, by.state.log_spot * splat(terms_.inverse_spot));
+    setup_.add_entry(team_, kFirst + mc::kStrike, by.terms.strike);
+    setup_.add_entry(team_, kFirst + mc::kBarrier, by.terms.level * splat(terms_.inverse_barrier));
+    setup_.add_entry(team_, kFirst + mc::kRebate, by.terms.rebate);
   }
 
   const Setup<S, Model>& setup_;
@@ -211,6 +250,7 @@ class PathKernel<S, Model, Payoff, kGradient>::Walk {
   int mirror_;
   typename Model::Path model_;
   typename Payoff::Path payoff_;
+  N* checkpoints_;
   Row row_;
 };
 

@@ -26,7 +26,7 @@ struct PayoffRules {
   T sign;  // 1 for a call and -1 for a put
   T side;  // 1 for a barrier below the spot or a lookback on the maximum, and otherwise -1
   bool knocks_in, discrete, has_rebate, early;
-  int dates, substeps;
+  int dates;
 
   PayoffRules(const Call& call, int first_of_payoff)
       : kind(static_cast<mc::Payoff>(call.options[mc::kPayoff])),
@@ -36,8 +36,7 @@ struct PayoffRules {
         discrete((call.options[mc::kStyle] & mc::kDiscrete) != 0),
         has_rebate(call.inputs[first_of_payoff + mc::kRebate].present),
         early(call.inputs[first_of_payoff + mc::kExercise].present),
-        dates(static_cast<int>(call.options[mc::kDates])),
-        substeps(static_cast<int>(call.options[mc::kSteps]) / dates) {
+        dates(static_cast<int>(call.options[mc::kDates])) {
     if (kind == mc::kFixedLookback) side = sign;
     if (kind == mc::kFloatingLookback) side = -sign;
   }
@@ -50,12 +49,6 @@ struct PayoffRules {
   // A discrete knock-in is the option, less a knock-out on a second leg over the same draws.
   [[nodiscard]] TENSORAD_INLINE int legs() const {
     return kind == mc::kBarrierOption && discrete && knocks_in ? 2 : 1;
-  }
-
-  // The date that a step ends on, from 0; -1 if it ends between dates.
-  [[nodiscard]] TENSORAD_INLINE int date_after(int step) const {
-    if (substeps == 1) return step;
-    return (step + 1) % substeps == 0 ? step / substeps : -1;
   }
 
   // The mean payoff on `level` times a lognormal factor whose logarithm has variance `hidden`.

@@ -51,12 +51,13 @@ struct FinalPayoff {
   struct Path {
     const PayoffRules<T>& rules;
     const ContractTerms<S>& terms;
-    int last;
 
+    TENSORAD_INLINE Path(const PayoffRules<T>& rules, const ContractTerms<S>& terms)
+        : rules(rules), terms(terms) {}
     TENSORAD_INLINE Path(const FinalPayoff& payoff, const ContractTerms<S>& terms,
                          const Sampler<T>& /*sampler*/, int64_t /*contract*/, int /*mirror*/,
                          int /*leg*/)
-        : rules(payoff.rules), terms(terms), last((rules.dates * rules.substeps) - 1) {}
+        : Path(payoff.rules, terms) {}
 
     TENSORAD_INLINE static bool draws_exponentials() { return false; }
     TENSORAD_INLINE static V cotangents_seen() { return V(); }
@@ -64,12 +65,12 @@ struct FinalPayoff {
     TENSORAD_INLINE static void pull_back_start(PathState<N>& /*cotangent*/) {}
 
     template <class Row>
-    TENSORAD_INLINE void advance(int step, const Row& row, const Move<N>& move,
+    TENSORAD_INLINE void advance(Step step, const Row& row, const Move<N>& move,
                                  const StepDraws<V>& draws, PathState<N>& state) const {
       N rise = move.mean + splat(row.coefficient[kStepDrift]);
       state.interest += splat(row.coefficient[kStepInterest]);
       if constexpr (kDrawsSpot) {
-        rise += move.deviation * (draws.spot * (step == last ? T(kRootHalf) : T(1)));
+        rise += move.deviation * (draws.spot * (step.is_last ? T(kRootHalf) : T(1)));
         state.hidden = move.variance * T(0.5);
       } else {
         state.hidden += move.variance;
@@ -78,14 +79,14 @@ struct FinalPayoff {
     }
 
     template <class Row>
-    TENSORAD_INLINE Move<N> pull_back(int step, const Row& /*row*/, const Move<N>& /*move*/,
+    TENSORAD_INLINE Move<N> pull_back(Step step, const Row& /*row*/, const Move<N>& /*move*/,
                                       const StepDraws<V>& draws, const PathState<N>& /*before*/,
                                       PathState<N>& by, TermGradients<N>& /*by_term*/,
                                       N& by_interest) const {
       by_interest += by.interest;
       if constexpr (!kDrawsSpot) return {by.log_spot, N(), by.hidden, N()};
-      return {by.log_spot, by.log_spot * (draws.spot * (step == last ? T(kRootHalf) : T(1))),
-              step == last ? by.hidden * T(0.5) : N(), N()};
+      return {by.log_spot, by.log_spot * (draws.spot * (step.is_last ? T(kRootHalf) : T(1))),
+              step.is_last ? by.hidden * T(0.5) : N(), N()};
     }
 
     [[nodiscard]] TENSORAD_INLINE V settle(const PathState<N>& state, const V& weight) const {
@@ -156,21 +157,22 @@ struct PathPayoff {
     }
 
     template <class Row>
-    TENSORAD_INLINE void advance(int step, const Row& row, const Move<N>& move,
+    TENSORAD_INLINE void advance(Step step, const Row& row, const Move<N>& move,
                                  const StepDraws<V>& draws, PathState<N>& state) const {
-      const StepInputs<N> in = inputs(row, move);
+      const StepInputs<N> in = inputs(step, row, move, state.hidden);
       apply(step, in, draws, state);
       state.interest += in.interest;
       if (hides(step)) state.hidden = move.variance * T(0.5);
+      if (gathers()) state.hidden = step.point > 0 ? N() : state.hidden + move.variance;
     }
 
     template <class Row>
-    TENSORAD_INLINE Move<N> pull_back(int step, const Row& row, const Move<N>& move,
+    TENSORAD_INLINE Move<N> pull_back(Step step, const Row& row, const Move<N>& move,
                                       const StepDraws<V>& draws, const PathState<N>& before,
                                       PathState<N>& by, TermGradients<N>& by_term,
                                       N& by_interest) const {
       using X = Dual<N, 9>;
-      const StepInputs<N> in = inputs(row, move);
+      const StepInputs<N> in = inputs(step, row, move, before.hidden);
       PathState<X> state{X::variable(before.log_spot, 0), X::variable(before.interest, 1), X(), X(),
                          X::variable(before.first, 2),    X::variable(before.second, 3)};
       apply(step,
@@ -184,6 +186,10 @@ struct PathPayoff {
       by_term.level += sum.tangent[8];
       by = {sum.tangent[0], by.interest + sum.tangent[1], by.hidden, by.variance, sum.tangent[2],
             sum.tangent[3]};
+      if (gathers()) {
+        if (step.point > 0) by.hidden = sum.tangent[5] * root_slope(in.deviation);
+        return {sum.tangent[4], N(), by.hidden, N()};
+      }
       return {sum.tangent[4], sum.tangent[5], hides(step) ? by.hidden * T(0.5) : N(),
               sum.tangent[6]};
     }
@@ -202,21 +208,31 @@ struct PathPayoff {
     }
 
    private:
-    [[nodiscard]] TENSORAD_INLINE bool hides(int step) const {
-      return !Model::kReadsSpot && step == 0 && rules_.is_asian();
+    [[nodiscard]] TENSORAD_INLINE bool hides(Step step) const {
+      return !Model::kReadsSpot && step.index == 0 && rules_.is_asian();
+    }
+
+    // A substep may have no variance to smooth a discrete barrier's jump. Given the variance's
+    // path the spot's own noise is Gaussian, so it stays hidden until a date, and is drawn there.
+    [[nodiscard]] TENSORAD_INLINE bool gathers() const {
+      return Model::kHasVariance && !kOnlyAsian && rules_.kind == mc::kBarrierOption &&
+             rules_.discrete;
     }
 
     template <class Row>
-    [[nodiscard]] TENSORAD_INLINE StepInputs<N> inputs(const Row& row, const Move<N>& move) const {
-      return {move.mean + splat(row.coefficient[kStepDrift]), move.deviation, move.spread,
+    [[nodiscard]] TENSORAD_INLINE StepInputs<N> inputs(Step step, const Row& row,
+                                                       const Move<N>& move, const N& hidden) const {
+      N deviation = move.deviation;
+      if (gathers()) deviation = step.point > 0 ? quick_sqrt(hidden + move.variance) : N();
+      return {move.mean + splat(row.coefficient[kStepDrift]), deviation, move.spread,
               splat(row.coefficient[kStepInterest]), splat(terms_.level)};
     }
 
     // Moves the log spot and the payoff's two numbers.
     template <class X>
-    TENSORAD_INLINE void apply(int step, const StepInputs<X>& in, const StepDraws<V>& draws,
+    TENSORAD_INLINE void apply(Step step, const StepInputs<X>& in, const StepDraws<V>& draws,
                                PathState<X>& state) const {
-      const int date = rules_.date_after(step);
+      const int date = step.point - 1;
       X next = state.log_spot + in.shift +
                (in.deviation * (draws.spot * (hides(step) ? T(kRootHalf) : T(1))));
       if (kOnlyAsian || rules_.is_asian()) {

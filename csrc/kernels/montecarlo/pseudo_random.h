@@ -8,13 +8,6 @@
 
 #include "core/philox.h"
 
-// For long code that is called from many kernels.
-#ifdef __CUDACC__
-#define TENSORAD_OUTLINE __device__ __noinline__
-#else
-#define TENSORAD_OUTLINE [[gnu::noinline]]
-#endif
-
 namespace tensorad::TENSORAD_TARGET {
 
 // sqrt(-2 log u) times the cosine and sine of an angle in (-pi, pi), from its cell of 2^16.
@@ -78,8 +71,12 @@ class PseudoRandom {
   static constexpr int kPairs = 3;
   using Block = PhiloxBlock<Words<T>>;
 
-  // Lane i follows sample first + i * stride.
   TENSORAD_INLINE PseudoRandom(uint64_t seed, int64_t first, int64_t stride = 1) : philox_(seed) {
+    follow(first, stride);
+  }
+
+  // Lane i follows sample first + i * stride.
+  TENSORAD_INLINE void follow(int64_t first, int64_t stride) {
     for (int i = 0; i < kWidth<T>; ++i) {
       const auto sample = static_cast<uint64_t>(first + (i * stride));
       set_lane(low_, i, Word<T>{static_cast<uint32_t>(sample)});
@@ -90,6 +87,13 @@ class PseudoRandom {
   // The bits for a stream's draws from 2 * kPairs * index on.
   [[nodiscard]] TENSORAD_INLINE Block block(uint32_t index, uint32_t stream = 0) const {
     return philox_(Block{{low_, Words<T>(index), high_, Words<T>(stream)}});
+  }
+
+  // That block's draws.
+  TENSORAD_INLINE void normals(uint32_t index, uint32_t stream, V* draws) const {
+    const Block bits = block(index, stream);
+    TENSORAD_UNROLL
+    for (int i = 0; i < kPairs; ++i) pair(bits, i, draws[2 * i], draws[(2 * i) + 1]);
   }
 
   [[nodiscard]] TENSORAD_INLINE const Philox<kHoldsKeys>& philox() const { return philox_; }

@@ -17,6 +17,7 @@ TENSORAD_APPROXIMATE(quick_exp2, "ex2")
 TENSORAD_APPROXIMATE(quick_log2, "lg2")
 TENSORAD_APPROXIMATE(quick_inverse, "rcp")
 TENSORAD_APPROXIMATE(quick_sqrt, "sqrt")
+TENSORAD_APPROXIMATE(quick_inverse_sqrt, "rsqrt")
 #undef TENSORAD_APPROXIMATE
 
 TENSORAD_INLINE float quick_exp(float x) { return quick_exp2(x * float(kLog2E)); }
@@ -71,6 +72,44 @@ TENSORAD_INLINE X quick_sqrt(const X& x) {
     const auto root = quick_sqrt(x.value);
     return x.chain(root, root_slope(root));
   }
+}
+
+template <class X>
+TENSORAD_INLINE X quick_inverse_sqrt(const X& x) {
+  if constexpr (kDepth<X> == 0) {
+    return X(1) / sqrt(x);
+  } else {
+    const auto value = quick_inverse_sqrt(x.value);
+    return x.chain(value, value * value * value * Element<X>(-0.5));
+  }
+}
+
+// Holds a position between 0 and `last`, with NaN at 0. Returns what is left of it after `whole`.
+template <class T>
+TENSORAD_INLINE Lanes<T> split_position(const Lanes<T>& position, T last, int (&whole)[kWidth<T>]) {
+#ifdef __CUDACC__
+  if constexpr (std::same_as<T, float>) {  // conversions would queue at the special function unit
+    const float held = fminf(fmaxf(position, 0), last);
+    const float shifted = __fadd_rd(held, 0x1p23F);
+    whole[0] = __float_as_int(shifted) - __float_as_int(0x1p23F);
+    return held - (shifted - 0x1p23F);
+  }
+#endif
+  const Lanes<T> held = keep(position > T(0), select(position < last, position, Lanes<T>(last)));
+  const auto rounded = convert<int32_t>(held);
+  for (int i = 0; i < kWidth<T>; ++i) whole[i] = lane(rounded, i);
+  return held - convert<T>(rounded);
+}
+
+// The same pointer into the workspace, with its offsets added in. Otherwise the GPU's compiler adds
+// them again at each access, in five instructions.
+template <class X>
+TENSORAD_INLINE X* settled(X* pointer) {
+#ifdef __CUDACC__
+  asm("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+#endif
+  return pointer;
 }
 
 // NaN passes through, so that an overflow shows in the result.

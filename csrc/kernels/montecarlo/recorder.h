@@ -56,12 +56,9 @@ struct Recorder {
   static constexpr bool kDrawsSpot = true;
 
   PathArray<S> spots, variances;
-  int substeps;
 
   explicit Recorder(const Call& call)
-      : spots(call, mc::kSpotPaths),
-        variances(call, mc::kVariancePaths),
-        substeps(static_cast<int>(call.options[mc::kSteps] / call.options[mc::kDates])) {}
+      : spots(call, mc::kSpotPaths), variances(call, mc::kVariancePaths) {}
   TENSORAD_INLINE static int legs() { return 1; }
 
   class Path {
@@ -70,8 +67,7 @@ struct Recorder {
                          const Sampler<T>& sampler, int64_t contract, int mirror, int /*leg*/)
         : spots_(recorder.spots.own(sampler, contract, mirror)),
           variances_(recorder.variances.own(sampler, contract, mirror)),
-          terms_(terms),
-          substeps_(recorder.substeps) {}
+          terms_(terms) {}
 
     TENSORAD_INLINE static bool draws_exponentials() { return false; }
     [[nodiscard]] TENSORAD_INLINE V cotangents_seen() const { return seen_; }
@@ -79,19 +75,18 @@ struct Recorder {
     TENSORAD_INLINE void pull_back_start(PathState<N>& by) { read(0, splat(terms_.start), by); }
 
     template <class Row>
-    TENSORAD_INLINE void advance(int step, const Row& row, const Move<N>& move,
+    TENSORAD_INLINE void advance(Step step, const Row& row, const Move<N>& move,
                                  const StepDraws<V>& draws, PathState<N>& state) const {
       state.log_spot += rise(row, move, draws);
-      if (const int point = point_after(step); point > 0) write(point, state);
+      if (step.point > 0) write(step.point, state);
     }
 
     template <class Row>
-    TENSORAD_INLINE Move<N> pull_back(int step, const Row& row, const Move<N>& move,
+    TENSORAD_INLINE Move<N> pull_back(Step step, const Row& row, const Move<N>& move,
                                       const StepDraws<V>& draws, const PathState<N>& before,
                                       PathState<N>& by, TermGradients<N>& /*by_term*/,
                                       N& /*by_interest*/) {
-      if (const int point = point_after(step); point > 0)
-        read(point, before.log_spot + rise(row, move, draws), by);
+      if (step.point > 0) read(step.point, before.log_spot + rise(row, move, draws), by);
       return {by.log_spot, by.log_spot * draws.spot, N(), N()};
     }
 
@@ -104,12 +99,6 @@ struct Recorder {
     template <class Row>
     TENSORAD_INLINE static N rise(const Row& row, const Move<N>& move, const StepDraws<V>& draws) {
       return move.mean + splat(row.coefficient[kStepDrift]) + (move.deviation * draws.spot);
-    }
-
-    // 0 if the step ends between dates.
-    [[nodiscard]] TENSORAD_INLINE int point_after(int step) const {
-      if (substeps_ == 1) return step + 1;
-      return (step + 1) % substeps_ == 0 ? (step + 1) / substeps_ : 0;
     }
 
     TENSORAD_INLINE void write(int point, const PathState<N>& state) const {
@@ -133,7 +122,7 @@ struct Recorder {
 
     typename PathArray<S>::Own spots_, variances_;
     const ContractTerms<S>& terms_;
-    int substeps_;
+
     V seen_{};
   };
 };

@@ -44,6 +44,11 @@ struct Sampling {
     return number >= 0 && number < parts ? number : -1;
   }
 
+  // The sample that is a contract's `item`th. From `samples` on there is none.
+  [[nodiscard]] TENSORAD_INLINE int64_t sample(int64_t contract, int64_t item) const {
+    return larger<int64_t>(part(contract), 0) + (item * parts);
+  }
+
   [[nodiscard]] TENSORAD_INLINE int64_t samples_of(int64_t contract) const {
     return parts == 1 ? samples : divide_up(samples - part(contract), parts);
   }
@@ -57,7 +62,8 @@ struct Sampling {
   }
 };
 
-template <class T>
+// A kernel that knows its draws to be pseudo-random says so, with kIsPseudo or kPseudo.
+template <class T, bool kIsPseudo = false>
 class Sampler {
  public:
   using V = Lanes<T>;
@@ -66,11 +72,18 @@ class Sampler {
   TENSORAD_INLINE Sampler(const Sampling<T>& sampling, int64_t contract, int64_t first,
                           char* scratch, int first_factor = 0)
       : sampling_(sampling),
-        first_(larger<int64_t>(sampling.part(contract), 0) + (first * sampling.parts)),
+        first_(sampling.sample(contract, first)),
         random_(sampling.seeds.row(contract)[0], first_, sampling.parts),
         walks_(reinterpret_cast<V*>(scratch) + team_rank(0)) {
-    if (!sampling.is_sobol()) return;
+    if (kIsPseudo || !sampling.is_sobol()) return;
     bridge(sampling, contract, first_, first_factor, walks_);
+  }
+
+  // Moves each lane on by that many of its contract's samples. All factors will be read.
+  TENSORAD_INLINE void skip(int64_t contract, int64_t count) {
+    first_ += count * sampling_.parts;
+    random_.follow(first_, sampling_.parts);
+    if (!kIsPseudo && sampling_.is_sobol()) bridge(sampling_, contract, first_, 0, walks_);
   }
 
   // A lane's path, or -1 if it has none. The second half of the paths mirrors the first.
@@ -80,19 +93,21 @@ class Sampler {
   }
 
   [[nodiscard]] TENSORAD_INLINE Conditions<T> live() const {
-    return from_lanes<T>([&](int i) { return path(i, 0) >= 0; }) != V();
+    return from_lanes<T>(
+               [&](int i) { return first_ + (i * sampling_.parts) < sampling_.samples; }) != V();
   }
 
   // One factor's draws for the steps from kBlockDraws * block on.
+  template <bool kPseudo>
   TENSORAD_INLINE void along(int factor, int block, int mirror, V* draws) const {
-    fill(block, factor, mirror, draws,
-         [&](int i) { return increment(factor, (block * kBlockDraws) + i); });
+    fill<kPseudo>(block, factor, mirror, draws,
+                  [&](int i) { return increment(factor, (block * kBlockDraws) + i); });
   }
 
   // One step's draws for the factors from kBlockDraws * block on.
   TENSORAD_INLINE void across(int step, int block, int mirror, V* draws) const {
-    fill(step, block, mirror, draws,
-         [&](int i) { return increment((block * kBlockDraws) + i, step); });
+    fill<kIsPseudo>(step, block, mirror, draws,
+                    [&](int i) { return increment((block * kBlockDraws) + i, step); });
   }
 
   // -2 log u for uniform u, always pseudo-random, and the same for both paths of a pair.
@@ -131,16 +146,13 @@ class Sampler {
     return walk(factor, step + 1) - walk(factor, step);
   }
 
-  template <class Bridged>
+  template <bool kPseudo, class Bridged>
   TENSORAD_INLINE void fill(int index, int stream, int mirror, V* draws, Bridged bridged) const {
-    if (sampling_.is_sobol()) {
+    if (!kPseudo && sampling_.is_sobol()) {
       TENSORAD_UNROLL
       for (int i = 0; i < kBlockDraws; ++i) draws[i] = bridged(i);
     } else {
-      const auto bits = random_.block(index, stream);
-      TENSORAD_UNROLL
-      for (int i = 0; i < kBlockDraws; i += 2)
-        PseudoRandom<T, false>::pair(bits, i / 2, draws[i], draws[i + 1]);
+      random_.normals(index, stream, draws);
     }
     if (mirror == 0) return;
     TENSORAD_UNROLL
@@ -149,7 +161,7 @@ class Sampler {
 
   const Sampling<T>& sampling_;
   int64_t first_;
-  PseudoRandom<T, false> random_;
+  PseudoRandom<T, kIsPseudo> random_;
   V* walks_;
 };
 

@@ -6,8 +6,10 @@
 //   kInputsOfSteps              a mask of its inputs that move those coefficients
 //   kDependsOnTime              whether they differ between steps of one length
 //   coefficients(contract, step, out) -> an index for the step
-//   is_sound(contract), log_variance(contract), prepare(contract)   each by a whole team
-//   has_derivative(contract, input, needs_noise)
+//   prepare(contract, share)    fills its own tables
+//   is_sound(contract), can_smooth(contract, smoothing)   a team member's part of the answer
+//   log_variance(contract)      the log spot's at maturity, roughly
+//   has_derivative(contract, input, smoothing)
 #pragma once
 
 #include "core/team_sums.h"
@@ -31,9 +33,54 @@ struct ContractTerms {
   Element<S> reference;  // NaN if any parameter is bad
   S start, inverse_spot;
   S strike, level, inverse_barrier, rebate;
+  bool is_smooth;  // or else no derivative can be estimated
+};
+
+// The noise that a call's derivatives rest on, since it smooths a jump or a kink of the payoff.
+struct Smoothing {
+  bool by_own_noise = false;         // the spot's, apart from what it shares with a variance
+  bool at_every_step = false;        // for a barrier
+  double draws = kInfinity<double>;  // of each factor: an estimate misses what is rarer than this
+
+  Smoothing() = default;
+  explicit Smoothing(const Call& call)
+      : at_every_step(call.options[mc::kPayoff] == mc::kBarrierOption),
+        draws(static_cast<double>(call.options[mc::kPaths]) *
+              static_cast<double>(call.options[mc::kSteps])) {
+    by_own_noise = call.order > 1 || call.options[mc::kPayoff] == mc::kDigital ||
+                   (at_every_step && (call.options[mc::kStyle] & mc::kDiscrete) != 0);
+  }
+};
+
+// Whether the cash grows without bound with the spot.
+inline bool is_unbounded(const Call& call) {
+  const int64_t payoff = call.options[mc::kPayoff];
+  const bool is_capped = payoff == mc::kBarrierOption &&
+                         (call.options[mc::kStyle] & (mc::kUp | mc::kKnockIn)) == mc::kUp;
+  return payoff == mc::kFloatingLookback ||
+         (call.options[mc::kIsCall] != 0 && payoff != mc::kDigital && !is_capped);
+}
+
+// The items of a contract's tables that one thread fills.
+struct Share {
+  int first, stride;
 };
 
 enum TotalsBin : uint8_t { kCashBin, kSquareBin, kFirstEntryBin };
+
+// The answers of a model whose every derivative can be estimated.
+struct AlwaysDifferentiable {
+  template <class C>
+  TENSORAD_INLINE static bool can_smooth(const C& /*contract*/, const Smoothing& /*smoothing*/) {
+    return true;
+  }
+
+  template <class C>
+  TENSORAD_INLINE static bool has_derivative(const C& /*contract*/, int /*input*/,
+                                             const Smoothing& /*smoothing*/) {
+    return true;
+  }
+};
 
 template <class S, class Model>
 struct Setup {
@@ -49,9 +96,11 @@ struct Setup {
   Model model;
   Sampling<T> sampling;
   int64_t wanted;
-  bool is_call;
-  bool steps_differ;
+  Smoothing smoothing;
+  bool needs_tail;
+  bool is_uneven;     // in the lengths of its steps, or in their interest
   bool bins_by_step;  // or else one row of bins sums over the steps
+  int teams;          // that prepare each contract
   ContractTerms<S>* terms;
   Row* rows;
 
@@ -60,19 +109,22 @@ struct Setup {
         model(call),
         sampling(call, model.factors(), is_price ? kFirstOfPayoff + mc::kPart : -1),
         wanted(wanted),
-        is_call(call.options[mc::kIsCall] != 0 && call.options[mc::kPayoff] != mc::kDigital) {
-    const bool uneven = call.inputs[mc::kTimes].present || call.inputs[mc::kInterest].present;
-    steps_differ = uneven || Model::kDependsOnTime;
-    bins_by_step = (uneven && (wanted & kInputsOfSteps) != 0) ||
+        smoothing(is_price ? Smoothing(call) : Smoothing()),
+        needs_tail(is_price && is_unbounded(call)) {
+    is_uneven = call.inputs[mc::kTimes].present || call.inputs[mc::kInterest].present;
+    bins_by_step = (is_uneven && (wanted & kInputsOfSteps) != 0) ||
                    (Model::kDependsOnTime && (wanted & kInputsOfTime) != 0);
     terms = call.context.allocate<ContractTerms<S>>(call.batch);
     rows = call.context.allocate<Row>(call.batch * row_count());
-    for_each_team<char>(call.context, call.batch, parameters.entries() + (8 * row_count()), 0,
-                        *this);
+    const int64_t items = larger(parameters.entries(), row_count());
+    teams =
+        kTeamThreads > 1 ? static_cast<int>(smaller<int64_t>(1 + (items / kTeamThreads), 64)) : 1;
+    for_each_team<char>(call.context, call.batch * teams, parameters.entries() + (8 * row_count()),
+                        0, *this);
   }
 
   [[nodiscard]] TENSORAD_HOST_INLINE int64_t row_count() const {
-    return steps_differ ? parameters.steps : 1;
+    return is_uneven || Model::kDependsOnTime ? parameters.steps : 1;
   }
   [[nodiscard]] TENSORAD_HOST_INLINE int binned_steps() const {
     return bins_by_step ? parameters.steps : 1;
@@ -106,6 +158,17 @@ struct Setup {
     if (wants(input)) add(team, entry_bin(input) + index, term);
   }
 
+  TENSORAD_INLINE static void add_cash(const Team& team, const Wide<S>& sum,
+                                       const Wide<S>& squares) {
+    team.add(kCashBin * kComponents<S>, sum);
+    team.add(kSquareBin * kComponents<S>, squares);
+  }
+
+  TENSORAD_INLINE static void add_cash(const Team& team, const Values<S>& cash) {
+    const Wide<S> wide = convert<double>(cash);
+    add_cash(team, wide, wide * wide);
+  }
+
   // Hands over the derivatives by a step's coefficients, and clears them.
   template <class N>
   TENSORAD_INLINE void flush_step(const Team& team, int step, N* by_coefficient) const {
@@ -123,18 +186,23 @@ struct Setup {
     return model.coefficients(contract, step, out);
   }
 
-  // A team prepares one contract.
-  TENSORAD_INLINE void operator()(int64_t number, char* /*scratch*/) const {
+  // A contract's teams share its tables. The last, which has the least of them, also checks it.
+  TENSORAD_INLINE void operator()(int64_t task, char* /*scratch*/) const {
     using X = Double<S>;
+    const int64_t number = task / teams;
+    const int team = static_cast<int>(task % teams);
+    const Share share{(team * kTeamThreads) + team_rank(0), teams * kTeamThreads};
     const Contract<X, S> contract{parameters, number};
-    for (int step = team_rank(0); step < row_count(); step += kTeamThreads) {
+    for (int step = share.first; step < row_count(); step += share.stride) {
       X exact[Model::kCoefficients];
       Row& row = rows[(number * row_count()) + step];
       row.index = coefficients(contract, step, exact);
       for (int i = 0; i < Model::kCoefficients; ++i) row.coefficient[i] = static_cast<S>(exact[i]);
     }
-    model.prepare(contract);
+    model.prepare(contract, share);
+    if (team + 1 < teams) return;
     const bool valid = team_all(is_sound(contract));
+    const bool is_smooth = team_all(model.can_smooth(contract, smoothing));
     if (team_rank(0) != 0) return;
     const double reference = contract.value(mc::kSpot);
     const auto of_payoff = [&](int input) { return contract(kFirstOfPayoff + input); };
@@ -144,7 +212,8 @@ struct Setup {
                      static_cast<S>(of_payoff(mc::kStrike)),
                      static_cast<S>(log(of_payoff(mc::kBarrier) / reference)),
                      static_cast<S>(X(1.0) / of_payoff(mc::kBarrier)),
-                     static_cast<S>(of_payoff(mc::kRebate))};
+                     static_cast<S>(of_payoff(mc::kRebate)),
+                     is_smooth};
   }
 
  private:
@@ -160,8 +229,9 @@ struct Setup {
     // small.
     const double reach =
         2 * log(static_cast<double>(larger<int64_t>(sampling.samples * sampling.mirrors, 100)));
-    good = good && contract.positive(mc::kSpot) && contract.has_sound_times() &&
-           model.is_sound(contract) && (!is_call || model.log_variance(contract) <= reach);
+    const bool reaches = !needs_tail || model.log_variance(contract) <= reach;  // by the whole team
+    good = good && reaches && contract.positive(mc::kSpot) && contract.has_sound_times() &&
+           model.is_sound(contract);
     return good && (Model::kHasAssets || (contract.at_least(kFirstOfPayoff + mc::kStrike, 0) &&
                                           contract.positive(kFirstOfPayoff + mc::kBarrier)));
   }

@@ -81,14 +81,6 @@ void check_price(const char* label, const Call& call, bool on_host) {
          ": a Bermudan digital jumps at exercise, so its Greeks would miss most of their value; "
          "pass allow_biased_greeks=True to have them anyway");
   }
-  const bool watches_dates = payoff == kBarrierOption && (call.options[kStyle] & kDiscrete) != 0;
-  if (call.order > 0 && kModel == Model::kHeston && watches_dates &&
-      call.options[kSteps] > call.options[kDates] && call.options[kAllowBias] == 0) {
-    fail(Fault::kUnsupported, label,
-         ": under Heston, the substep before a discrete barrier's date may have no variance to "
-         "smooth "
-         "its jump, so the Greeks would be biased; pass substeps=1, or allow_biased_greeks=True");
-  }
   if (call.order < 2) return;
   if (early || payoff > kGeometricAsian) {
     fail(Fault::kUnsupported, label,
@@ -139,6 +131,7 @@ Signature with_paths(Signature function, Model model) {
                       {"dates", 1, kMaxSteps},
                       {"steps", 1, kMaxSteps},
                       {"antithetic", 0, 1}};
+  function.reads_jacobian_offsets = true;
   return function;
 }
 
@@ -202,7 +195,8 @@ Signature exercise_function() {
                      {"variances", {kDate, kPath}, kAuxiliary | kOptional},
                      {"discounts", {kDate}, kAuxiliary},
                      {"strike", {}, kAuxiliary},
-                     {"weights", {kAsset}, kAuxiliary | kOptional | kBroadcasts}},
+                     {"weights", {kAsset}, kAuxiliary | kOptional | kBroadcasts},
+                     {"dividend_discounts", {kDate, kAsset}, kAuxiliary | kOptional}},
           .outputs = {{"exercise", {kPath}, 0, Kind::kInt32}},
           .options = {{"payoff", kEuropean, kWorstOf}, {"is_call", 0, 1}},
           .order = 0,

@@ -9,11 +9,16 @@
 namespace tensorad::TENSORAD_TARGET {
 
 struct SingleAsset {
+  // Whether the payoff reads the last spot alone.
+  template <class S, class Model>
+  static bool is_final(const Call& call, const Setup<S, Model>& /*setup*/) {
+    return call.options[mc::kPayoff] <= mc::kDigital &&
+           !call.inputs[Model::kLastInput + 1 + mc::kExercise].present;
+  }
+
   template <class S, class Model>
   static const double* price(const Call& call, const Setup<S, Model>& setup) {
-    const bool early = call.inputs[Model::kLastInput + 1 + mc::kExercise].present;
-    if (early || call.options[mc::kPayoff] > mc::kDigital) return with<PathPayoff>(call, setup);
-    return with<FinalPayoff>(call, setup);
+    return is_final(call, setup) ? with<FinalPayoff>(call, setup) : with<PathPayoff>(call, setup);
   }
 
   template <class S, class Model>

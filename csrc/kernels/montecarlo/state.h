@@ -36,6 +36,13 @@ TENSORAD_INLINE N by_deviation(const N& deviation, const Move<N>& by_move) {
          (deviation * (((by_move.variance + by_move.spread) * Element<N>(2)) - by_move.mean));
 }
 
+// Where a step lies in its path.
+struct Step {
+  int index;
+  int point;  // the dates that have passed if it ends on one, and otherwise 0
+  bool is_last;
+};
+
 template <class V>
 struct StepDraws {
   V spot, variance, exponential;

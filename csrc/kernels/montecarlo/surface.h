@@ -1,27 +1,13 @@
 // A volatility surface, bilinear in time and log spot and flat outside, laid out for path loops.
 //
-// Cell c of n + 1 lies below spot node c. Nodes need not be even: a table of even buckets names the
-// cell at the start of each, and a lane walks up from there, which it seldom has to.
+// Cell c starts at spot node c, and the last is flat. If the nodes are even in log spot, to
+// rounding, a product finds the cell. Otherwise a table of even buckets names the cell at the start
+// of each, and a lane walks up from there, which it seldom has to.
 #pragma once
 
 #include "kernels/montecarlo/state.h"
 
 namespace tensorad::TENSORAD_TARGET {
-
-// How many of `count` rising values are at most x.
-template <class At>
-TENSORAD_INLINE int count_up_to(double x, int count, At at) {
-  int low = 0;
-  while (low < count) {
-    const int middle = (low + count) / 2;
-    if (at(middle) <= x) {
-      low = middle + 1;
-    } else {
-      count = middle;
-    }
-  }
-  return low;
-}
 
 template <class S>
 struct SurfacePoint {
@@ -44,37 +30,46 @@ struct Surface {
   struct alignas(16) Patch {
     S vol, rise, later_vol, later_rise;
   };
+  // From a log spot to a position among the cells, or if they are uneven among the buckets.
   struct Ruler {
-    T origin, per_unit;
+    T per_unit, offset, last;
+    bool is_even;
   };
 
   Cell* cells;
   Patch* patches;
   uint16_t* buckets;
   Ruler ruler;
-  int cell_count;
 
-  [[nodiscard]] TENSORAD_INLINE SurfacePoint<S> at(int row, const N& weight, const N& x) const {
+  // `row` is the place of a row's first patch.
+  [[nodiscard]] TENSORAD_INLINE SurfacePoint<S> at(int row, const N& weight, const N& x,
+                                                   bool is_even) const {
     SurfacePoint<S> point;
-    const Values<S> position = (primal(x) - ruler.origin) * ruler.per_unit;
-    const Values<S> bucket = keep(
-        position > T(0), select(position < T(kBuckets - 1), position, Values<S>(T(kBuckets - 1))));
-    N start, gain, vol, rise, later_vol, later_rise;  // NOLINT(readability-isolate-declaration)
+    const Values<S> position = (primal(x) * ruler.per_unit) + ruler.offset;
+    point.blend = split_position<T>(position, ruler.last, point.cell);
+    N gain = keep(position >= T(0), N(ruler.per_unit));
+    if (!is_even) {
+      N start;
+      for (int i = 0; i < kWidth<S>; ++i) {
+        unsigned c = buckets[point.cell[i]];
+        Cell cell = cells[c];
+        while (lane(primal(x), i) >= cell.until) cell = cells[++c];
+        point.cell[i] = static_cast<int>(c);
+        set_lane(start, i, cell.start);
+        set_lane(gain, i, cell.gain);
+      }
+      gain = keep(primal(x) >= primal(start), gain);
+      point.blend = (x - start) * gain;
+    }
+    N vol, rise, later_vol, later_rise;  // NOLINT(readability-isolate-declaration)
     for (int i = 0; i < kWidth<S>; ++i) {
-      int c = buckets[static_cast<int>(lane(bucket, i))];
-      Cell cell = cells[c];
-      while (lane(primal(x), i) >= cell.until) cell = cells[++c];
-      const Patch patch = patches[(row * cell_count) + c];
-      point.cell[i] = c;
-      set_lane(start, i, cell.start);
-      set_lane(gain, i, cell.gain);
+      const Patch patch = patches[row + point.cell[i]];
       set_lane(vol, i, patch.vol);
       set_lane(rise, i, patch.rise);
       set_lane(later_vol, i, patch.later_vol);
       set_lane(later_rise, i, patch.later_rise);
     }
     rise += weight * later_rise;
-    point.blend = (x - start) * gain;
     point.slope = rise * gain;
     point.vol = vol + (weight * later_vol) + (point.blend * rise);
     return point;
@@ -83,7 +78,7 @@ struct Surface {
   // The volatility's slope by the later row's weight.
   [[nodiscard]] TENSORAD_INLINE N later_less_earlier(int row, const SurfacePoint<S>& point) const {
     return from_lanes<S>([&](int i) {
-      const Patch& patch = patches[(row * cell_count) + point.cell[i]];
+      const Patch& patch = patches[row + point.cell[i]];
       return patch.later_vol + (lane(point.blend, i) * patch.later_rise);
     });
   }
@@ -104,54 +99,76 @@ struct Surfaces {
   explicit Surfaces(const Call& call)
       : times(static_cast<int>(call.extent[mc::kSurfaceTimeAxis])),
         spots(static_cast<int>(call.extent[mc::kSurfaceSpotAxis])),
-        cells(call.context.allocate<typename One::Cell>(call.batch * (spots + 1))),
-        patches(call.context.allocate<typename One::Patch>(call.batch * times * (spots + 1))),
+        cells(call.context.allocate<typename One::Cell>(call.batch * spots)),
+        patches(call.context.allocate<typename One::Patch>(call.batch * times * spots)),
         buckets(call.context.allocate<uint16_t>(call.batch * One::kBuckets)),
         rulers(call.context.allocate<typename One::Ruler>(call.batch)) {}
 
   [[nodiscard]] TENSORAD_INLINE One of(int64_t contract, typename One::Ruler ruler) const {
-    return {cells + (contract * (spots + 1)), patches + (contract * times * (spots + 1)),
-            buckets + (contract * One::kBuckets), ruler, spots + 1};
+    return {settled(cells + (contract * spots)), settled(patches + (contract * times * spots)),
+            settled(buckets + (contract * One::kBuckets)), ruler};
   }
   [[nodiscard]] TENSORAD_INLINE One of(int64_t contract) const {
     return of(contract, rulers[contract]);
   }
 
-  // A team fills one contract's. Whatever the nodes hold, no lookup leaves the tables.
+  // Fills a share of one contract's. Whatever the nodes hold, no lookup leaves the tables.
   template <class X>
-  TENSORAD_INLINE void fill(const Contract<X, S>& contract) const {
-    const auto node = [&](int k) {
-      return log(contract(mc::kSurfaceSpots, k) / contract.value(mc::kSpot));
-    };
-    const double origin = primal(node(0));
-    const double width = (primal(node(spots - 1)) - origin) / (One::kBuckets - 1);
-    const One own =
-        of(contract.number, {static_cast<T>(origin), static_cast<T>(width > 0 ? 1 / width : 0)});
-    if (team_rank(0) == 0) rulers[contract.number] = own.ruler;
-    for (int c = team_rank(0); c <= spots; c += kTeamThreads) {
-      const bool flat = c == 0 || c == spots;
-      own.cells[c] = {flat ? S() : static_cast<S>(node(c - 1)),
-                      flat ? S() : static_cast<S>(X(1.0) / (node(c) - node(c - 1))),
-                      c == spots ? T(kNaN<T>) : static_cast<T>(primal(node(c)))};
-    }
-    for (int i = team_rank(0); i < times * (spots + 1); i += kTeamThreads) {
-      const int row = i / (spots + 1);
-      const int c = i % (spots + 1);
-      const auto vol = [&](int later, int k) {
-        const int64_t start = int64_t{smaller(row + later, times - 1)} * spots;
-        return contract(mc::kSurfaceVols, start + smaller(larger(k, 0), spots - 1));
+  TENSORAD_INLINE void fill(const Contract<X, S>& contract, Share share) const {
+    const One own = of(contract.number, measure(contract));
+    if (share.first == 0) rulers[contract.number] = own.ruler;
+    for (int i = share.first; i < times * spots; i += share.stride) {
+      const auto vol = [&](int later, int above) {
+        const int64_t start = int64_t{smaller((i / spots) + later, times - 1)} * spots;
+        return contract(mc::kSurfaceVols, start + smaller((i % spots) + above, spots - 1));
       };
-      const auto rise = [&](int later) { return vol(later, c) - vol(later, c - 1); };
-      own.patches[i] = {static_cast<S>(vol(0, c - 1)), static_cast<S>(rise(0)),
-                        static_cast<S>(vol(1, c - 1) - vol(0, c - 1)),
-                        static_cast<S>(rise(1) - rise(0))};
+      const auto rise = [&](int later) { return vol(later, 1) - vol(later, 0); };
+      own.patches[i] = {static_cast<S>(vol(0, 0)), static_cast<S>(rise(0)),
+                        static_cast<S>(vol(1, 0) - vol(0, 0)), static_cast<S>(rise(1) - rise(0))};
     }
-    team_sync();  // the cells are read below
-    for (int b = team_rank(0); b < One::kBuckets; b += kTeamThreads) {
-      const double start = origin + (width * (b - 0.05));  // a margin for the lanes' rounding
-      const int cell = count_up_to(start, spots, [&](int c) { return own.cells[c].until; });
-      own.buckets[b] = static_cast<uint16_t>(b == 0 ? 0 : cell);
+    if (own.ruler.is_even) return;
+    for (int c = share.first; c < spots; c += share.stride) {
+      const X start = node(contract, c);
+      const X end = c + 1 < spots ? node(contract, c + 1) : X(kNaN<double>);
+      own.cells[c] = {static_cast<S>(start),
+                      c + 1 < spots ? static_cast<S>(X(1.0) / (end - start)) : S(),
+                      static_cast<T>(primal(end))};
     }
+    for (int b = share.first; b < One::kBuckets; b += share.stride) {
+      // With a margin for the lanes' rounding.
+      const double start =
+          contract.value(mc::kSpot) * exp((b - 0.05 - own.ruler.offset) / own.ruler.per_unit);
+      const auto upper_node = [&](int c) { return contract.value(mc::kSurfaceSpots, c + 1); };
+      own.buckets[b] =
+          static_cast<uint16_t>(b == 0 ? 0 : count_up_to(start, spots - 1, upper_node));
+    }
+  }
+
+ private:
+  template <class X>
+  TENSORAD_INLINE static X node(const Contract<X, S>& contract, int k) {
+    return log(contract(mc::kSurfaceSpots, k) / contract.value(mc::kSpot));
+  }
+
+  // By a whole team. Dual numbers need the cells, which carry the nodes' tangents.
+  template <class X>
+  [[nodiscard]] TENSORAD_INLINE typename One::Ruler measure(const Contract<X, S>& contract) const {
+    const double origin = primal(node(contract, 0));
+    const double span = primal(node(contract, spots - 1)) - origin;
+    const double width = span / (spots - 1);
+    const double rounding = smaller(8.0 * kEpsilon<T>, 1e-3 * width);
+    const bool is_even =
+        kDepth<S> == 0 &&
+        team_all(contract.holds(mc::kSurfaceSpots, [&](double /*spot*/, int64_t k) {
+          return abs(primal(node(contract, static_cast<int>(k))) - origin -
+                     (static_cast<double>(k) * width)) <= rounding;
+        }));
+    const int last = (is_even ? spots : One::kBuckets) - 1;
+    const double per_unit = span > 0 ? last / span : 0;
+    double offset = -origin * per_unit;
+    // A spot on a node starts in the cell above it, on every device.
+    if (is_even && abs(offset - rint(offset)) * width <= rounding) offset = rint(offset);
+    return {static_cast<T>(per_unit), static_cast<T>(offset), static_cast<T>(last), is_even};
   }
 };
 

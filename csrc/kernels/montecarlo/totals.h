@@ -15,8 +15,7 @@ struct Totals {
   Setup<S, Model> setup;
   const double* totals;
   Sink<T> jacobian, values, errors;
-  bool is_price;     // or else the totals are sums, and bin 0 counts a simulation's cotangents
-  bool needs_noise;  // the derivatives rest on the spot's having noise of its own
+  bool is_price;  // or else the totals are sums, and bin 0 counts a simulation's cotangents
 
   void launch(const Call& call) const {
     const int64_t cost = 16 * setup.binned_steps();
@@ -57,7 +56,7 @@ struct Totals {
     int first = 0;
     int end = (Setup<S, Model>::kInputsOfSteps >> input & 1) != 0 ? setup.binned_steps() : 0;
     if (input == mc::kTimes || input == mc::kInterest) {
-      const int span = input == mc::kTimes ? parameters.steps / parameters.dates : 1;
+      const int span = input == mc::kTimes ? parameters.substeps : 1;
       first = index * span;
       end = smaller(end, first + (2 * span));
     }
@@ -73,8 +72,8 @@ struct Totals {
     }
     // At a step of no length, the pathwise derivative by time is noise times infinity.
     const double result = highest(sum) * factor;
-    const bool exists =
-        is_finite(result) && setup.model.has_derivative(contract, input, needs_noise);
+    const bool exists = is_finite(result) && setup.terms[number].is_smooth &&
+                        setup.model.has_derivative(contract, input, setup.smoothing);
     return exists ? result : kNaN<double>;
   }
 };

@@ -170,7 +170,7 @@ struct Heston {
   }
 
   template <class S>
-  TENSORAD_FLAT_OUTLINE static V value(const ByInput<S, kInputs>& inputs, Condition is_put) {
+  TENSORAD_OUTLINE static V value(const ByInput<S, kInputs>& inputs, Condition is_put) {
     const Legs<S> legs(inputs, is_put);
     const HestonMoments<V> model = moments_of(legs.moneyness, inputs);
     const Condition valid = is_valid(legs, inputs);
@@ -186,8 +186,8 @@ struct Heston {
   }
 
   template <class S>
-  TENSORAD_FLAT_OUTLINE static ByInput<S, kInputs> gradient(const ByInput<S, kInputs>& inputs,
-                                                            Condition is_put) {
+  TENSORAD_OUTLINE static ByInput<S, kInputs> gradient(const ByInput<S, kInputs>& inputs,
+                                                       Condition is_put) {
     using N = Lanes<S>;
     const Legs<S> legs(inputs, is_put);
     const HestonMoments<N> model = moments_of(legs.moneyness, inputs);

@@ -8,13 +8,6 @@
 
 #include "kernels/options/heston_moments.h"
 
-// A large function with several callers is compiled once, with all that it calls inlined.
-#ifdef __CUDACC__
-#define TENSORAD_FLAT_OUTLINE __device__ __noinline__
-#else
-#define TENSORAD_FLAT_OUTLINE [[gnu::noinline, gnu::flatten]]
-#endif
-
 namespace tensorad::TENSORAD_TARGET {
 
 // A hyperbola whose arms lean pi / 8 from the vertical: half of what a Gaussian integrand allows.
@@ -43,7 +36,7 @@ struct Contour {
 // The logarithm of the integrand's size at a real p, or infinity if that moment has exploded.
 // Then 1 - cH has changed sign, and its logarithm, -c g, is no longer real.
 template <class V>
-TENSORAD_FLAT_OUTLINE V log_size(const HestonMoments<V>& model, V p) {
+TENSORAD_OUTLINE V log_size(const HestonMoments<V>& model, V p) {
   const auto [w, b, c, d] = model.coefficients(p);
   const auto [f, g] = solve_riccati(b, c, d);
   const V size = model.exponent(p, w, f, g).re - log(abs(w.re));
@@ -72,7 +65,7 @@ TENSORAD_INLINE V saddle_distance(const HestonMoments<V>& model, V pole, V outwa
 }
 
 template <class V, class Condition>
-TENSORAD_FLAT_OUTLINE Contour<V> choose_contour(const HestonMoments<V>& model, Condition active) {
+TENSORAD_OUTLINE Contour<V> choose_contour(const HestonMoments<V>& model, Condition active) {
   constexpr int kMaxHalvings = 30;
   // Beyond the pole at 1 the integral is a call, and below that at 0 a put. Where moments explode
   // too soon to leave room there, the contour passes between the poles.
