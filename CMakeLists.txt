@@ -5,6 +5,7 @@ project(tensorad LANGUAGES CXX)
 set(TENSORAD_CUDA_ARCHITECTURES "" CACHE STRING "CUDA architectures; empty for a CPU-only build")
 set(TENSORAD_TORCH_DIR "" CACHE PATH "The torch package; empty to build the kernels alone")
 set(TENSORAD_TORCH_CXX11_ABI 1 CACHE STRING "PyTorch's _GLIBCXX_USE_CXX11_ABI")
+set(TENSORAD_VERSION "" CACHE STRING "The package's version, for the cache of compiled payoffs")
 option(TENSORAD_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

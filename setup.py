@@ -78,6 +78,7 @@ class BuildWithCMake(build_ext):
             "TENSORAD_TORCH_DIR": Path(torch.__file__).parent,
             "TENSORAD_TORCH_CXX11_ABI": int(torch.compiled_with_cxx11_abi()),
             "TENSORAD_CUDA_ARCHITECTURES": ";".join(architectures),
+            "TENSORAD_VERSION": self.distribution.get_version(),
             "TENSORAD_WERROR": os.environ.get("TENSORAD_WERROR", "0"),
         }
         if nvcc:

@@ -20,6 +20,7 @@ from . import (
     scenarios,
     schedules,
     small_calls,
+    user_payoffs,
     z_spread,
     zero_coupon,
 )
@@ -34,6 +35,9 @@ SUITES: dict[str, Callable[[torch.device], Iterable[Workload]]] = {
     "barrier": lambda device: [exotics.barrier(device)],
     "basket": lambda device: [exotics.basket(device)],
     "bermudan": lambda device: [exotics.bermudan(device)],
+    "user-asian": lambda device: [user_payoffs.asian(device)],
+    "autocallable": lambda device: [user_payoffs.autocallable(device)],
+    "first-call": lambda device: [user_payoffs.first_call(device)],
     "zero-coupon": lambda device: [zero_coupon.portfolio(device)],
     "z-spread": lambda device: [z_spread.workload(device, dated=False)],
     "z-spread-dated": lambda device: [z_spread.workload(device, dated=True)],

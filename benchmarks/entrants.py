@@ -4,12 +4,13 @@ import importlib
 import importlib.util
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .measure import Entrant
+from .measure import OURS, Entrant
 
 
 def torch_entrant(name: str, function: Callable[..., Any], leaves: Sequence[Tensor]) -> Entrant:
@@ -50,3 +51,29 @@ def jax_entrant(name: str, jax: Any, function: Callable[..., Any], *arguments: A
 
 def to_jax(jax: Any, tensor: Tensor) -> Any:
     return jax.numpy.asarray(tensor.detach().cpu().numpy())
+
+
+def leaves_of(device: torch.device, *values: Any) -> list[Tensor]:
+    return [torch.tensor(x, device=device, requires_grad=True) for x in values]
+
+
+def with_plain_peers(
+    fused: Callable[..., Tensor],
+    plain: Callable[..., Any],
+    shape: tuple[int, ...],
+    leaves: Sequence[Tensor],
+) -> Iterator[Entrant]:
+    """`plain` takes an array library, normal draws of that shape, and the leaves."""
+    device = leaves[0].device
+    yield torch_entrant(OURS, fused, leaves)
+    yield from torch_peers(lambda *x: plain(torch, torch.randn(shape, device=device), *x), leaves)
+    if jax := load_jax(device, float64=False):
+
+        def run(x: Any, key: Any) -> tuple[Any, ...]:
+            own = partial(plain, jax.numpy, jax.random.normal(key, shape))
+            value, gradients = jax.value_and_grad(lambda y: own(*y))(x)
+            return value, *gradients
+
+        yield jax_entrant(
+            "JAX", jax, run, [to_jax(jax, x) for x in leaves], jax.random.key(0, impl="rbg")
+        )

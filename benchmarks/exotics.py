@@ -1,6 +1,6 @@
 """A barrier, a basket and a Bermudan under GBM, with their Greeks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,36 +9,10 @@ from torch import Tensor
 
 import tensorad_torch as tad
 
-from .entrants import jax_entrant, load_jax, to_jax, torch_entrant, torch_peers
+from .entrants import leaves_of, torch_entrant, with_plain_peers
 from .measure import OURS, Entrant, Workload
 
 STEPS, ASSETS, EXERCISE_DATES = 252, 5, 50
-
-
-def _leaves(device: torch.device, *values: Any) -> list[Tensor]:
-    return [torch.tensor(x, device=device, requires_grad=True) for x in values]
-
-
-def _entrants(
-    fused: Callable[..., Tensor],
-    plain: Callable[..., Any],
-    shape: tuple[int, ...],
-    leaves: Sequence[Tensor],
-) -> Iterator[Entrant]:
-    """`plain` takes an array library, normal draws of that shape, and the leaves."""
-    device = leaves[0].device
-    yield torch_entrant(OURS, fused, leaves)
-    yield from torch_peers(lambda *x: plain(torch, torch.randn(shape, device=device), *x), leaves)
-    if jax := load_jax(device, float64=False):
-
-        def run(x: Any, key: Any) -> tuple[Any, ...]:
-            own = partial(plain, jax.numpy, jax.random.normal(key, shape))
-            value, gradients = jax.value_and_grad(lambda y: own(*y))(x)
-            return value, *gradients
-
-        yield jax_entrant(
-            "JAX", jax, run, [to_jax(jax, x) for x in leaves], jax.random.key(0, impl="rbg")
-        )
 
 
 def _plain_barrier(
@@ -58,7 +32,7 @@ def _plain_barrier(
 
 def barrier(device: torch.device) -> Workload:
     power = 20 if device.type == "cuda" else 16
-    paths, leaves = 1 << power, _leaves(device, 100.0, 100.0, 85.0, 0.03, 0.2, 1.0)
+    paths, leaves = 1 << power, leaves_of(device, 100.0, 100.0, 85.0, 0.03, 0.2, 1.0)
 
     def fused(
         spot: Tensor, strike: Tensor, level: Tensor, rate: Tensor, vol: Tensor, maturity: Tensor
@@ -67,16 +41,20 @@ def barrier(device: torch.device) -> Workload:
         return tad.mc.price(model, payoff, maturity, paths=paths, steps=STEPS).value
 
     description = f"continuous down-and-out, 2^{power} paths x {STEPS} steps, float32, 6 Greeks"
-    entrants = _entrants(fused, _plain_barrier, (paths, STEPS), leaves)
+    entrants = with_plain_peers(fused, _plain_barrier, (paths, STEPS), leaves)
     return Workload("barrier", description, entrants, tolerance=80 / paths**0.5)
+
+
+def plain_loadings(xp: Any, vols: Any, correlation: Any) -> Any:
+    off_diagonal = (correlation + correlation.T) / 2 - xp.diag(xp.diag(correlation))
+    return vols[:, None] * xp.linalg.cholesky(off_diagonal + xp.diag(xp.ones_like(vols)))
 
 
 def _plain_basket(
     xp: Any, z: Any, spots: Any, vols: Any, correlation: Any, weights: Any, rate: Any
 ) -> Any:
     """Paths are the last axis, and the small product is written out, so that it fuses."""
-    off_diagonal = (correlation + correlation.T) / 2 - xp.diag(xp.diag(correlation))
-    loadings = vols[:, None] * xp.linalg.cholesky(off_diagonal + xp.diag(xp.ones_like(vols)))
+    loadings = plain_loadings(xp, vols, correlation)
     forwards = weights * spots * xp.exp(rate - vols * vols / 2)
     total = sum(
         forwards[a] * xp.exp(sum(loadings[a, b] * z[b] for b in range(a + 1)))
@@ -89,7 +67,7 @@ def basket(device: torch.device) -> Workload:
     """One step reaches maturity, so it has as many draws as the others with more paths."""
     power = 26 if device.type == "cuda" else 20
     paths, correlation = 1 << power, (0.5 + 0.5 * torch.eye(ASSETS)).tolist()
-    leaves = _leaves(device, [100.0] * ASSETS, [0.3] * ASSETS, correlation, [0.2] * ASSETS, 0.03)
+    leaves = leaves_of(device, [100.0] * ASSETS, [0.3] * ASSETS, correlation, [0.2] * ASSETS, 0.03)
 
     def fused(
         spots: Tensor, vols: Tensor, correlation: Tensor, weights: Tensor, rate: Tensor
@@ -98,7 +76,7 @@ def basket(device: torch.device) -> Workload:
         return tad.mc.price(model, tad.mc.Basket(100.0, weights), 1.0, paths=paths).value
 
     description = f"{ASSETS} assets, 2^{power} paths, float32, Greeks with those by correlation"
-    entrants = _entrants(fused, _plain_basket, (ASSETS, paths), leaves)
+    entrants = with_plain_peers(fused, _plain_basket, (ASSETS, paths), leaves)
     return Workload("basket", description, entrants, tolerance=80 / paths**0.5)
 
 
@@ -139,7 +117,7 @@ def _plain_bermudan(
 
 def bermudan(device: torch.device) -> Workload:
     power = 20 if device.type == "cuda" else 16
-    paths, leaves = 1 << power, _leaves(device, 36.0, 40.0, 0.06, 0.2)
+    paths, leaves = 1 << power, leaves_of(device, 36.0, 40.0, 0.06, 0.2)
 
     def fused(spot: Tensor, strike: Tensor, rate: Tensor, vol: Tensor) -> Tensor:
         model, payoff = tad.mc.GBM(spot, rate, vol), tad.mc.Bermudan(tad.mc.European(strike, "put"))

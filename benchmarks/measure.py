@@ -19,6 +19,7 @@ class Entrant:
     run: Callable[[], Sequence[Any]]  # the value, then the gradients
     share_of_work: float = 1.0  # a slow peer does a part of the work, and its time is scaled up
     uses_torch: bool = True
+    own_timer: Callable[[], float] | None = None  # seconds, for what cannot be run again and again
 
 
 @dataclass
@@ -91,7 +92,8 @@ def run_workload(workload: Workload, device: torch.device) -> list[Result]:
                 raise RuntimeError(
                     f"{workload.name}: result {i} of {entrant.name} is off by {error:.1e}"
                 )
-        seconds = median_seconds(entrant.run, device) / entrant.share_of_work
+        seconds = entrant.own_timer() if entrant.own_timer else median_seconds(entrant.run, device)
+        seconds /= entrant.share_of_work
         results.append(Result(entrant.name, seconds, _peak_bytes(entrant, device)))
         torch.cuda.empty_cache()  # JAX cannot use what PyTorch has cached
     gc.collect()

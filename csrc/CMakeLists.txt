@@ -16,7 +16,8 @@ set(KERNEL_SOURCES
     kernels/montecarlo/multi_gbm.cpp
     kernels/options/black_scholes.cpp
     kernels/options/heston.cpp
-    kernels/options/implied_vol.cpp)
+    kernels/options/implied_vol.cpp
+    kernels/user_payoff/price.cpp)
 
 add_library(tensorad_options INTERFACE)
 target_include_directories(tensorad_options INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
@@ -33,6 +34,7 @@ add_library(tensorad_kernels STATIC
     kernels/bonds/signatures.cpp
     kernels/montecarlo/signatures.cpp
     kernels/options/signatures.cpp
+    kernels/user_payoff/program.cpp
     rules/op.cpp)
 target_link_libraries(tensorad_kernels PUBLIC tensorad_options)
 
@@ -63,7 +65,21 @@ if(TENSORAD_CUDA_ARCHITECTURES)
   endforeach()
   target_compile_definitions(tensorad_options INTERFACE TENSORAD_WITH_CUDA)
   add_kernel_target(cuda SOURCES ${CUDA_SOURCES} FLAGS --expt-relaxed-constexpr)
-  target_link_libraries(tensorad_kernels PUBLIC CUDA::cudart_static)
+  target_link_libraries(tensorad_kernels PUBLIC CUDA::cudart_static ${CMAKE_DL_LIBS})
+
+  # Users' payoffs are compiled at run time, against headers that the library carries.
+  file(GLOB headers RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
+       core/*.h core/*.cuh kernels/montecarlo/*.h kernels/user_payoff/*.h)
+  set(embedded "${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cc")
+  add_custom_command(
+      OUTPUT "${embedded}" DEPENDS ${headers} embed_headers.cmake VERBATIM
+      WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+      COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${embedded}" "-DHEADERS=${headers}" -P embed_headers.cmake)
+  target_sources(tensorad_kernels PRIVATE
+      core/disk_cache.cpp core/loaded_kernel.cpp core/runtime_compiler.cpp
+      kernels/user_payoff/cuda_source.cpp "${embedded}")
+  set_source_files_properties(core/runtime_compiler.cpp PROPERTIES
+      COMPILE_DEFINITIONS "TENSORAD_VERSION=\"${TENSORAD_VERSION}\"")
 endif()
 
 if(TENSORAD_TORCH_DIR)

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ._checks import FINITE, check_values, host_array
+from ._checks import FINITE, Rule, check_values, host_array
 
 Numeric: TypeAlias = Tensor | float | NDArray[Any] | Sequence[Any]
 DeviceLike: TypeAlias = torch.device | str | int
@@ -51,7 +51,12 @@ def common_device(values: Iterable[object]) -> torch.device:
 
 
 def to_tensor(
-    label: str, name: str, value: Numeric, dtype: torch.dtype, device: torch.device
+    label: str,
+    name: str,
+    value: Numeric,
+    dtype: torch.dtype,
+    device: torch.device,
+    rule: Rule = FINITE,
 ) -> Tensor:
     """A tensor is cast and stays where it is. A number stays on the host, to be passed by value."""
     if isinstance(value, Tensor):
@@ -60,7 +65,7 @@ def to_tensor(
         if value.is_complex() or value.dtype is torch.bool:
             raise TypeError(f"{label}: {name} must hold real numbers, but is {value.dtype}")
         return value.to(dtype)
-    check_values(label, name, value, FINITE)
+    check_values(label, name, value, rule)
     compiling = torch.compiler.is_compiling()
     if isinstance(value, float | int):
         return torch.full((), value, dtype=dtype, device=device if compiling else CPU)

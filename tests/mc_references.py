@@ -372,6 +372,23 @@ def multi_price(spot, dividend, loadings, **arguments):
     return _mean(cash, run, terms)
 
 
+def user_price(simulate_paths, terms, schedules, **arguments):
+    """Of contract.mc_samples.Note. `simulate_paths` gives `[..., points, assets, paths]`."""
+    own = {name: arguments.pop(name, None) for name in ("part", "parts", "sound_order", "program")}
+    run, levels = _split(dict(arguments)), simulate_paths(**arguments).mean(-2) / 100
+    trigger, coupon = terms[..., None].unbind(-2)
+    alive, cash = 1.0, 0.0
+    for d in range(run.dates):
+        steps, level = (d + 1) * run.substeps, levels[..., d + 1, :]
+        ends = torch.sigmoid(3 * (level - trigger * schedules[..., 0, d, None]))
+        discount = torch.exp(-sum(run.interest[:steps]))
+        cash = cash + discount * alive * ends * (1 + coupon * sum(run.dt[:steps]))
+        alive = alive * (1 - ends / 4)
+    return _mean(
+        cash + discount * alive * level / levels[..., 0, :].sqrt(), run, SimpleNamespace(**own)
+    )
+
+
 def loadings(vol, correlation):
     unit = torch.eye(correlation.shape[-1], dtype=vol.dtype, device=vol.device)
     matrix = (correlation + correlation.mT) / 2 * (1 - unit) + unit

@@ -72,7 +72,28 @@ def check_hedging(risks, **_):
     assert 0 < risks["network"] < 0.9 * risks["delta"]
 
 
+def check_autocallable(estimate, greeks, at_fair_coupon, **_):
+    """The holder is short of volatility, and gains when the shares move together."""
+    assert estimate.value < 0.95
+    assert at_fair_coupon.item() == pytest.approx(1, abs=1e-5)
+    assert (greeks["vol"].value < 0).all()
+    assert greeks["correlation"].value[0, 1] > 0
+
+
+def check_forward(value, strike, **_):
+    assert abs(value) < 1e-5
+    assert 1 < strike < 1.1  # better than the spot, in return for the leverage
+
+
+def check_cliquet(values, vegas, **_):
+    assert (values.diff() > 0).all()
+    assert (vegas > 0).all()  # without a cap, each return is a call
+
+
 CHECKS = {
+    "autocallable.py": check_autocallable,
+    "target_redemption_forward.py": check_forward,
+    "cliquet.py": check_cliquet,
     "vega_map.py": check_vega_map,
     "deep_hedging.py": check_hedging,
     "heston_calibration.py": check_heston,

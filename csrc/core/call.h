@@ -8,7 +8,7 @@
 namespace tensorad {
 
 inline constexpr int kMaxOperands = 18;
-inline constexpr int kMaxAxes = 8;
+inline constexpr int kMaxAxes = 10;
 inline constexpr int kMaxOptions = 9;
 inline constexpr int kMaxOrder = 2;
 
@@ -46,11 +46,13 @@ struct Context {
   // Optional, and called from any thread. Once it is true, it stays so.
   bool (*interrupted)(void* owner) = nullptr;
 
+#ifndef __CUDACC_RTC__  // which has no exceptions
   // NOLINTBEGIN(bugprone-std-exception-baseclass): no handler of errors may take it for one
   void throw_if_interrupted() const {
     if (interrupted != nullptr && interrupted(owner)) throw Interrupted{};
   }
   // NOLINTEND(bugprone-std-exception-baseclass)
+#endif
 
   template <class T>
   [[nodiscard]] T* allocate(int64_t count) const {
@@ -80,7 +82,8 @@ struct Call {
   int64_t batch = 1;
   std::array<int64_t, kMaxAxes> extent{};
   std::array<int64_t, kMaxOptions> options{};
-  int64_t wanted = 0;  // bit i: the derivative by input i is needed
+  const char* text = nullptr;  // if the function takes one
+  int64_t wanted = 0;          // bit i: the derivative by input i is needed
 
   // Where each input starts in a saved Jacobian, which holds those that are present and real.
   std::array<int64_t, kMaxOperands + 1> jacobian_offset{};

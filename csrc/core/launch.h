@@ -36,7 +36,9 @@ TENSORAD_INLINE bool is_skipped(const Kernel& kernel, [[maybe_unused]] int64_t r
 
 }  // namespace tensorad::TENSORAD_TARGET
 
-#ifdef __CUDACC__
+#ifdef __CUDACC_RTC__
+#include "core/blocks.cuh"
+#elif defined(__CUDACC__)
 #include "core/launch_cuda.cuh"
 #else
 #include "core/launch_cpu.h"

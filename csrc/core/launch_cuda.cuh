@@ -4,31 +4,18 @@
 
 #include <cuda_runtime.h>
 
+#include "core/blocks.cuh"
 #include "core/call.h"
 #include "core/error.h"
 #include "core/lanes.h"
 
 namespace tensorad::cuda {
 
-inline constexpr bool kHasDualKernels = true;
-
 namespace driver {
 
-inline constexpr int kThreads = 128;
-inline constexpr int kWarps = kThreads / kWarpSize;
 inline constexpr int64_t kMaxBlocks = (int64_t{1} << 31) - 1;
 // Each thread of a binned sum owns a column of this many bins: 32 KiB of shared memory a block.
 inline constexpr int kBinsPerPass = 32;
-
-// A kernel may ask for this many resident blocks, which caps its registers. 0 sets no cap.
-template <class Kernel>
-constexpr int min_blocks() {
-  if constexpr (requires { Kernel::kMinBlocks; }) {
-    return Kernel::kMinBlocks;
-  } else {
-    return 0;
-  }
-}
 
 inline void check(cudaError_t status) {
   if (status == cudaErrorNoKernelImageForDevice) {

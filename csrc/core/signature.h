@@ -63,7 +63,8 @@ struct Signature {
   std::vector<Operand> inputs{};
   std::vector<Operand> outputs{};
   std::vector<Option> options{};
-  int order = kMaxOrder;  // higher derivatives raise; at 0 there are no derivative ops
+  const char* text = nullptr;  // the name of a string argument, if there is one
+  int order = kMaxOrder;       // higher derivatives raise; at 0 there are no derivative ops
   // The value kernel itself computes and saves the derivatives by the inputs in Call::wanted.
   // Otherwise tangents, and in any case second derivatives, come from float64 kernels on dual
   // numbers.

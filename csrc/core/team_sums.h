@@ -103,16 +103,23 @@ struct TeamPlan {
 };
 
 #ifdef __CUDACC__
+// A warp is a team.
 template <class S, class Kernel>
-__global__ void __launch_bounds__(kThreads, min_blocks<Kernel>())
-    sum_by_teams_kernel(const __grid_constant__ Kernel kernel,
-                        const __grid_constant__ TeamPlan plan) {
+TENSORAD_INLINE void run_as_team(const Kernel& kernel, const TeamPlan& plan) {
   extern __shared__ double columns[];
   // The shuffle tells the compiler that a whole warp shares this, and all that follows from it.
   const int warp = __shfl_sync(kWholeWarp, static_cast<int>(threadIdx.x) / kWarpSize, 0);
   const int64_t index = (int64_t{blockIdx.x} * kWarps) + warp;
   char* shared = reinterpret_cast<char*>(columns) + (warp * plan.shared_bytes);
   if (index < plan.teams) plan.run<S>(index, shared, kernel, [] { return false; });
+}
+
+#ifndef __CUDACC_RTC__
+template <class S, class Kernel>
+__global__ void __launch_bounds__(kThreads, min_blocks<Kernel>())
+    sum_by_teams_kernel(const __grid_constant__ Kernel kernel,
+                        const __grid_constant__ TeamPlan plan) {
+  run_as_team<S>(kernel, plan);
 }
 
 // A block owns a bin of a row.
@@ -127,29 +134,38 @@ __global__ void __launch_bounds__(kThreads) combine_teams_kernel(Plan plan, doub
   block_sum(sum);
   if (threadIdx.x == 0) totals[blockIdx.x] = sum[0];
 }
+
+// resident(shared_bytes) counts the blocks that the GPU holds at once, and
+// launch_teams(blocks, shared_bytes, plan) starts the kernel.
+template <class Resident, class Launch>
+const double* sum_by_warps(const Context& context, Work work, TeamNeeds needs, Resident resident,
+                           Launch launch_teams) {
+  const int64_t shared =
+      needs.quick_bytes <= kMaxSharedByTeam ? divide_up(needs.quick_bytes, 16) * 16 : 0;
+  const TeamPlan plan(context, work, needs, shared, resident(shared * kWarps) * kWarps, kWarpSize);
+  launch_teams(divide_up(plan.teams, kWarps), shared * kWarps, plan);
+  if (plan.parts == 1) return plan.partials;
+  auto* totals = context.allocate<double>(work.rows * plan.bins);
+  launch(context, combine_teams_kernel<TeamPlan>, work.rows * plan.bins, 0, plan, totals);
+  return totals;
+}
+#endif
 #endif
 
 }  // namespace driver
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) && !defined(__CUDACC_RTC__)
 template <class S, class Kernel>
 const double* sum_by_teams(const Context& context, Work work, TeamNeeds needs,
                            const Kernel& kernel) {
-  constexpr auto kKernel = driver::sum_by_teams_kernel<S, Kernel>;
-
-  const int64_t shared =
-      needs.quick_bytes <= kMaxSharedByTeam ? divide_up(needs.quick_bytes, 16) * 16 : 0;
-  const int64_t resident = driver::resident_blocks<kKernel>(shared * driver::kWarps);
-  const driver::TeamPlan plan(context, work, needs, shared, resident * driver::kWarps, kWarpSize);
-  driver::launch(context, kKernel, divide_up(plan.teams, driver::kWarps), shared * driver::kWarps,
-                 kernel, plan);
-  if (plan.parts == 1) return plan.partials;
-  auto* totals = context.allocate<double>(work.rows * plan.bins);
-  driver::launch(context, driver::combine_teams_kernel<driver::TeamPlan>, work.rows * plan.bins, 0,
-                 plan, totals);
-  return totals;
+  return driver::sum_by_warps(
+      context, work, needs, driver::resident_blocks<driver::sum_by_teams_kernel<S, Kernel>>,
+      [&](int64_t blocks, size_t shared_bytes, const driver::TeamPlan& plan) {
+        driver::launch(context, driver::sum_by_teams_kernel<S, Kernel>, blocks, shared_bytes,
+                       kernel, plan);
+      });
 }
-#else
+#elif !defined(__CUDACC__)
 template <class S, class Kernel>
 const double* sum_by_teams(const Context& context, Work work, TeamNeeds needs,
                            const Kernel& kernel) {

@@ -32,7 +32,7 @@ struct Slot {
   }
 };
 
-// The arguments are the tensors, the function's options, and then `wanted` if the op takes it.
+// The arguments are the tensors, the function's options, and then any text and `wanted`.
 struct Op {
   const Signature* function;
   Mode mode;
@@ -44,8 +44,10 @@ struct Op {
   bool takes_wanted;
 
   [[nodiscard]] const Op& sibling(Mode other) const;
+  [[nodiscard]] bool takes_text() const { return function->text != nullptr; }
   [[nodiscard]] size_t argument_count() const {
-    return tensors.size() + function->options.size() + (takes_wanted ? 1 : 0);
+    return tensors.size() + function->options.size() + (takes_text() ? 1 : 0) +
+           (takes_wanted ? 1 : 0);
   }
 };
 
@@ -61,6 +63,7 @@ template <class Tensor>
 struct Arguments {
   Groups<Tensor> tensors;
   std::array<int64_t, kMaxOptions> options{};
+  std::string text{};
   int64_t wanted = 0;
 
   Tensor& operator[](const Slot& slot) { return tensors[slot.group][slot.position]; }

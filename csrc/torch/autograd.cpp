@@ -32,6 +32,7 @@ struct Frontend {
 struct Record {
   const Op* op;
   std::array<int64_t, kMaxOptions> options;
+  std::string text;
   int64_t wanted;
 
   // Calls visit(slot) for each tensor that the rules read: the arguments, then saved results.
@@ -46,7 +47,7 @@ struct Record {
   // One gradient for each tensor argument. The engine sums them over broadcast axes.
   [[nodiscard]] variable_list backward(variable_list saved, const variable_list& result_grads,
                                        const std::vector<bool>& needed) const {
-    Arguments<Tensor> arguments{{}, options, wanted};
+    Arguments<Tensor> arguments{{}, options, text, wanted};
     auto next = saved.begin();
     for_each_saved([&](const Slot& slot) { arguments[slot] = std::move(*next++); });
     Operands<Tensor> grads;
@@ -73,7 +74,7 @@ struct Record {
 class OpNode final : public autograd::TraceableFunction {
  public:
   OpNode(const Op& op, const Arguments<Tensor>& arguments)
-      : record_{&op, arguments.options, arguments.wanted} {
+      : record_{&op, arguments.options, arguments.text, arguments.wanted} {
     saved_.reserve(op.tensors.size() + op.results.size());
     record_.for_each_saved([&](const Slot& slot) {
       // Saved outputs carry no history: the rules differentiate through the inputs alone.
@@ -96,6 +97,7 @@ class OpNode final : public autograd::TraceableFunction {
   void compiled_args(compiled::CompiledNodeArgs& key) const override {
     key.collect(name());
     for (const int64_t option : record_.options) key.collect(option);
+    key.collect(record_.text);
     key.collect(record_.wanted);
     for (const bool flag : needed()) key.collect(flag);
     key.collect(saved_, /*is_output=*/false);

@@ -3,7 +3,9 @@
 
 #include "core/error.h"
 #include "core/kernel_set.h"
+#include "core/runtime_compiler.h"
 #include "kernels/bonds/schedule.h"
+#include "kernels/user_payoff/cuda_source.h"
 #include "rules/op.h"
 #include "torch/interrupts.h"
 #include "torch/threads.h"
@@ -50,3 +52,20 @@ extern "C" [[gnu::visibility("default")]] void tensorad_write_flows(
   write_flows({.parallel_for = tensorad::torch_frontend::parallel_for}, terms, bonds,
               {slices, order, curve_times, yield_times, amounts});
 }
+
+#ifdef TENSORAD_WITH_CUDA
+// Compiles one loop of a payoff's program into the disk cache, without a GPU. Null, or the error.
+extern "C" [[gnu::visibility("default")]] const char* tensorad_compile_payoff(
+    const char* program, int model, int number, int has_gradients, int is_quick, int architecture) {
+  thread_local std::string message;
+  try {
+    tensorad::compiled_image(tensorad::user_payoff::source_of_loop(
+                                 program, model, number, has_gradients != 0, is_quick != 0),
+                             architecture);
+    return nullptr;
+  } catch (const std::exception& error) {
+    message = error.what();
+    return message.c_str();
+  }
+}
+#endif

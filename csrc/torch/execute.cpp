@@ -228,6 +228,7 @@ Operands<Tensor> run_kernel(const Op& op, Arguments<Tensor>& arguments,
   const int directions = direction_count(op, arguments);
   call.order = directions + (op.mode == Mode::kBackward ? 1 : 0);
   call.options = arguments.options;
+  if (op.takes_text()) call.text = arguments.text.c_str();
   call.wanted = arguments.wanted;
   const bool on_dual_numbers = op.function->saves_jacobian ? call.order > 1 : directions > 0;
   const at::ScalarType computed = on_dual_numbers ? at::kDouble : dtype;

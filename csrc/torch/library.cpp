@@ -18,6 +18,7 @@ std::string schema(const Op& op) {
   }
   for (const Option& option : op.function->options)
     text += std::string("int ") + option.name + ", ";
+  if (op.takes_text()) text += std::string("str ") + op.function->text + ", ";
   if (op.takes_wanted) text += "int wanted, ";
   text.replace(text.size() - 2, 2, ") -> (");
   for (const Slot& slot : op.results) text += "Tensor " + slot.name + ", ";
@@ -62,6 +63,7 @@ Arguments<Tensor> pop_arguments(const Op& op, Stack& stack) {
   auto next = stack.end() - static_cast<std::ptrdiff_t>(op.argument_count());
   for (const Slot& slot : op.tensors) arguments[slot] = take_tensor(*next++);
   for (size_t i = 0; i < op.function->options.size(); ++i) arguments.options[i] = (next++)->toInt();
+  if (op.takes_text()) arguments.text = (next++)->toStringRef();
   if (op.takes_wanted) arguments.wanted = next->toInt();
   torch::jit::drop(stack, op.argument_count());
   return arguments;
@@ -77,6 +79,7 @@ void push_arguments(const Op& op, const Arguments<Tensor>& arguments, Stack& sta
     }
   }
   for (size_t i = 0; i < op.function->options.size(); ++i) stack.emplace_back(arguments.options[i]);
+  if (op.takes_text()) stack.emplace_back(arguments.text);
   if (op.takes_wanted) stack.emplace_back(arguments.wanted);
 }
 

@@ -3,6 +3,8 @@
 from ._models import GBM, Heston, LocalVol, MultiGBM
 from ._payoffs import Asian, Barrier, Basket, Bermudan, BestOf, Digital, European, Lookback, WorstOf
 from ._price import Estimate, Paths, greeks, price, simulate
+from ._user.payoff import Payoff, PerAsset, Schedule, above
+from ._user.stepping import cash_flows
 
 __all__ = [
     "GBM",
@@ -19,7 +21,12 @@ __all__ = [
     "Lookback",
     "MultiGBM",
     "Paths",
+    "Payoff",
+    "PerAsset",
+    "Schedule",
     "WorstOf",
+    "above",
+    "cash_flows",
     "greeks",
     "price",
     "simulate",

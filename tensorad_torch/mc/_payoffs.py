@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, TypeAlias
 from .. import _checks as checks
 from .._promotion import Numeric
 from ._parameters import Field, Parameters
+from ._user.payoff import Payoff
 
 # These mirror csrc/kernels/montecarlo/operands.h.
 EUROPEAN, DIGITAL, _ARITHMETIC, _GEOMETRIC, _BARRIER, _FIXED, _FLOATING, BASKET, _BEST, _WORST = (
@@ -180,4 +181,4 @@ class Bermudan:
 PayoffAtMaturity: TypeAlias = (
     European | Digital | Asian | Barrier | Lookback | Basket | BestOf | WorstOf
 )
-AnyPayoff: TypeAlias = PayoffAtMaturity | Bermudan
+AnyPayoff: TypeAlias = PayoffAtMaturity | Bermudan | Payoff

@@ -12,7 +12,7 @@ from .._promotion import DeviceLike, Numeric
 from ._models import Model
 from ._payoffs import AnyPayoff
 from ._sampling import PARTS
-from ._simulation import DATES, Sampling, Simulation
+from ._simulation import Sampling, Simulation
 
 
 class Estimate(NamedTuple):
@@ -90,7 +90,7 @@ def greeks(
     """
     checks.refuse_unsupported("mc.greeks", group=group is not None)
     sampling = Sampling(paths, steps, times, substeps, seed, sampler, antithetic, dtype, device)
-    run = Simulation("mc.greeks", model, payoff, maturity, sampling, keep_zeros=True)
+    run = Simulation("mc.greeks", model, payoff, maturity, sampling, for_greeks=True)
     parts, batch = min(PARTS, run.samples), run.batch_shape()
     # Inference mode would make every gradient zero.
     inferring = not torch.compiler.is_compiling() and torch.is_inference_mode_enabled()
@@ -103,7 +103,7 @@ def greeks(
         copies = {
             name: (x + zero).expand(parts, *batch, *run.core_shape(name))
             for name, x in run.values.items()
-            if name != DATES
+            if run.has_greek(name)
         }
 
         def total(own: dict[str, Tensor]) -> Tensor:

@@ -12,34 +12,32 @@ from .._curve import Curve
 from .._library import ops
 from .._promotion import DeviceLike, Numeric, check_dtype, common_device, common_dtype, to_tensor
 from ._models import GBM, Heston, LocalVol, Model, MultiGBM
-from ._payoffs import AT_MATURITY, BASKET, DIGITAL, AnyPayoff, Bermudan, Code
+from ._payoffs import AT_MATURITY, BASKET, DIGITAL, EUROPEAN, AnyPayoff, Bermudan, Code
 from ._sampling import SAMPLERS, seed_tensor, sobol_directions
+from ._user.attributes import Leaf
+from ._user.binding import Binding
+from ._user.payoff import Payoff
 
 
 class _Kernels(NamedTuple):
     price: Any
+    user_price: Any
     simulate: Any
     inputs: tuple[str, ...]
     is_exact: bool  # a step of any length has no bias
 
 
+def _kernels(model: str, inputs: tuple[str, ...], is_exact: bool) -> _Kernels:
+    names = ("price", "user_price", "simulate")
+    price, user_price, simulate = (getattr(ops, f"_mc_{model}_{x}").default for x in names)
+    return _Kernels(price, user_price, simulate, inputs, is_exact)
+
+
 _KERNELS = {
-    GBM: _Kernels(ops._mc_gbm_price.default, ops._mc_gbm_simulate.default, ("vol",), True),
-    Heston: _Kernels(
-        ops._mc_heston_price.default,
-        ops._mc_heston_simulate.default,
-        ("v0", "kappa", "theta", "xi", "rho"),
-        False,
-    ),
-    LocalVol: _Kernels(
-        ops._mc_local_vol_price.default,
-        ops._mc_local_vol_simulate.default,
-        ("times", "spots", "vols"),
-        False,
-    ),
-    MultiGBM: _Kernels(
-        ops._mc_multi_gbm_price.default, ops._mc_multi_gbm_simulate.default, (), True
-    ),
+    GBM: _kernels("gbm", ("vol",), True),
+    Heston: _kernels("heston", ("v0", "kappa", "theta", "xi", "rho"), False),
+    LocalVol: _kernels("local_vol", ("times", "spots", "vols"), False),
+    MultiGBM: _kernels("multi_gbm", (), True),
 }
 # The contract's own `times`, apart from those of a surface.
 DATES = "dates"
@@ -76,7 +74,7 @@ class Simulation:
         payoff: AnyPayoff | None,
         maturity: Numeric,
         sampling: Sampling,
-        keep_zeros: bool = False,
+        for_greeks: bool = False,
     ) -> None:
         if type(model) not in _KERNELS:  # a subclass's own methods would be ignored
             raise TypeError(
@@ -88,8 +86,13 @@ class Simulation:
         self.early = type(payoff) is Bermudan
         named: dict[str, Any] = model._values()
         self.core_ranks = {name: field.core_rank for name, field in model._fields.items()}
-        self.code = Code(0, 0, 0, True)
-        if payoff is not None:
+        self.code = Code(EUROPEAN, 0, 0, True)
+        self.attributes: dict[str, Leaf] = {}  # those of a user's payoff that it reads
+        self.user = Binding(label, payoff) if isinstance(payoff, Payoff) else None
+        if self.user is not None:
+            has_dates = sampling.steps is not None or sampling.times is not None
+            self.code = Code(EUROPEAN, 1, 0, self.user.has_step or has_dates)
+        elif payoff is not None:
             named.update(self._take_payoff(payoff.payoff if type(payoff) is Bermudan else payoff))
         checks.check_unless_tensor(label, "maturity", maturity, checks.NON_NEGATIVE)
         named["maturity"] = maturity
@@ -102,10 +105,12 @@ class Simulation:
         if type(model) is GBM and self.code.is_unbounded():
             self._check_reach(model.vol, maturity)
         for name in ("dividend", "rebate"):
-            if not keep_zeros and _is_zero(named.get(name)):
+            if not for_greeks and _is_zero(named.get(name)):
                 del named[name]
         self._place(named, sampling)
         self._take_dates(sampling, maturity)
+        if self.user is not None:
+            self._take_attributes(self.user, type(model) is GBM, for_greeks, sampling.device)
 
     def price(
         self,
@@ -118,19 +123,31 @@ class Simulation:
         part = None
         if parts > 1:
             part = torch.arange(parts, device=self.device).view(-1, *[1] * len(self.batch_shape()))
-        strike = values["strike"] if "strike" in values else torch.zeros_like(values["maturity"])
-        tensors = (strike, values.get("weights", values.get("barrier")), values.get("rebate"))
+        tensors: tuple[Tensor | None, ...]
+        options: tuple[int | str, ...]
+        if self.user is None:
+            op, options = self.kernels.price, (*self.code[:3], int(allow_bias))
+            strike = (
+                values["strike"] if "strike" in values else torch.zeros_like(values["maturity"])
+            )
+            tensors = (
+                strike,
+                values.get("weights", values.get("barrier")),
+                values.get("rebate"),
+                exercise,
+            )
+        else:
+            if (
+                not allow_bias
+                and torch.is_grad_enabled()
+                and any(x.requires_grad for x in values.values())
+            ):
+                self.user.refuse_jump()
+            op, options = self.kernels.user_price, self.user.options(allow_bias)
+            tensors = self.user.operands(values, self.device)
         # The last argument, the Greeks to compute, is filled in by autograd.
-        value, stderr, _ = self.kernels.price(
-            *self._path_inputs(values),
-            *tensors,
-            part,
-            exercise,
-            *self._path_options(),
-            parts,
-            *self.code[:3],
-            int(allow_bias),
-            0,
+        value, stderr, _ = op(
+            *self._path_inputs(values), part, *tensors, *self._path_options(), parts, *options, 0
         )
         return value, stderr
 
@@ -169,9 +186,12 @@ class Simulation:
         if self.curve is not None:
             self.knots = self.knots.detach().clone()
 
+    def has_greek(self, name: str) -> bool:
+        return name != DATES and not (name in self.attributes and self.attributes[name].is_flag)
+
     def core_shape(self, name: str) -> tuple[int, ...]:
         rank, shape = self.core_ranks.get(name, 0), self.values[name].shape
-        if self.has_assets and rank == 1 and name != "rate":
+        if self.has_assets and rank == 1 and name != "rate" and name not in self.attributes:
             return (self.assets,)
         return tuple(shape[len(shape) - rank :])
 
@@ -192,7 +212,8 @@ class Simulation:
     def _take_payoff(self, payoff: Any) -> dict[str, object]:
         if type(payoff) not in AT_MATURITY:
             raise TypeError(
-                f"{self.label}: payoff must be one of tad.mc's, but is {type(payoff).__name__}"
+                f"{self.label}: payoff must be one of tad.mc's or a tad.mc.Payoff, "
+                f"but is {type(payoff).__name__}"
             )
         self.code = payoff._code()
         if (self.code.payoff >= BASKET) != self.has_assets:
@@ -201,6 +222,26 @@ class Simulation:
         self.core_ranks.update({name: field.core_rank for name, field in payoff._fields.items()})
         values: dict[str, object] = payoff._values()
         return values
+
+    def _take_attributes(
+        self, user: Binding, is_gbm: bool, for_greeks: bool, device: DeviceLike | None
+    ) -> None:
+        taken = (*self.values, "dividend", DATES)
+        user.trace(self.assets if self.has_assets else 0, self.dtype, for_greeks, is_gbm, taken)
+        self.attributes = user.read
+        self.values.update(self._moved(user.tensors(self.dtype, self.device), device))
+        self.core_ranks.update({name: leaf.core_rank() for name, leaf in user.read.items()})
+        user.check_axes(self.values, self.dates)
+        if any(
+            x.dim() > self.core_ranks[name] for name, x in self.values.items() if name in user.read
+        ):
+            self.batch_shape()  # for its error, which has their names
+
+    def _moved(self, values: dict[str, Tensor], device: DeviceLike | None) -> dict[str, Tensor]:
+        """To the device that was asked for, if any. A 0-d tensor on the host goes by value."""
+        if device is None:
+            return values
+        return {k: x if x.is_cpu and x.dim() == 0 else x.to(device) for k, x in values.items()}
 
     def _take_sampling(self, sampling: Sampling) -> None:
         self.paths = checks.check_count(self.label, "paths", sampling.paths)
@@ -228,18 +269,19 @@ class Simulation:
 
     def _place(self, named: dict[str, Any], sampling: Sampling) -> None:
         label, dtype, device = self.label, sampling.dtype, sampling.device
-        self.dtype = common_dtype(named.values()) if dtype is None else check_dtype(label, dtype)
-        given = (*named.values(), sampling.seed)
-        self.device = common_device(given) if device is None else torch.device(device)
+        given = [
+            *named.values(),
+            *([] if self.user is None else [x.value for x in self.user.leaves]),
+        ]
+        self.dtype = common_dtype(given) if dtype is None else check_dtype(label, dtype)
+        self.device = (
+            common_device((*given, sampling.seed)) if device is None else torch.device(device)
+        )
         values = {
             name: to_tensor(label, "times" if name == DATES else name, x, self.dtype, self.device)
             for name, x in named.items()
         }
-        if device is not None:
-            values = {
-                k: x if x.is_cpu and x.dim() == 0 else x.to(self.device) for k, x in values.items()
-            }
-        self.values = values
+        self.values = values = self._moved(values, device)
         if self.curve is not None:
             self.knots = self.curve._operands(self.dtype)[0].to(self.device)
         on_host = device is not None or all(x.is_cpu for x in values.values())

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import torch
 
+from tensorad_torch import mc
+from tensorad_torch.mc._user.binding import Binding
+
 from .. import mc_references as plain
 from ..mc_references import DISCRETE, KNOCK_IN, UP
 from .samples import uniform
@@ -139,6 +142,59 @@ def _price(model, case):
     return arguments | {name: getattr(variant, name) for name in names} | {"allow_biased_greeks": 1}
 
 
+class Note(mc.Payoff):
+    """It is smooth, and reads and writes every port."""
+
+    def __init__(self):
+        self.trigger, self.coupon = torch.ones(2)
+        self.levels = mc.Schedule([1.0])
+
+    def start(self, spot):
+        return (spot.mean() / 100).sqrt(), 1.0
+
+    def step(self, state, spot, time):
+        first, alive = state
+        ends = torch.sigmoid(3 * (spot.mean() / 100 - self.trigger * self.levels.at(time)))
+        return (first, alive * (1 - ends / 4)), alive * ends * (1 + self.coupon * time)
+
+    def finish(self, state, spot):
+        return state[1] * spot.mean() / 100 / state[0]
+
+
+def program_of(payoff, assets):
+    binding = Binding("mc.price", payoff)
+    binding.trace(assets, torch.float64, False, True, ())
+    return binding.plan.programs[0]
+
+
+USER = [
+    Variant(),
+    Variant(),
+    Variant(uneven=True),
+    Variant(uneven=True, antithetic=1),
+    Variant(parts=3),
+]
+
+
+def _user_price(model, case):
+    variant = USER[case.variant]
+    arguments = _paths(model, case, variant)
+    arguments["terms"] = uniform(0.9, 1.1, *case.batch[-1:], 2)
+    arguments["schedules"] = uniform(0.9, 1.1, 1, arguments["dates"])
+    if variant.parts > 1:
+        arguments["part"] = torch.randint(variant.parts, case.batch)
+    program = program_of(Note(), _assets(case) if model is _multi else 1)
+    return arguments | {"parts": variant.parts, "sound_order": 2, "program": program}
+
+
+def _user_function(name, model, reference, order):
+    def one_asset(**arguments):
+        return plain.simulate(reference, **arguments)[0].unsqueeze(-2)
+
+    price = partial(plain.user_price, plain.multi_simulate if model is _multi else one_asset)
+    return f"_mc_{name}_user_price", partial(_user_price, model), price, 1, order, len(USER)
+
+
 def correlations(case):
     assets = min(case.size, 16)
     factors = torch.randn(*case.batch, assets, 3 * assets + 3, dtype=torch.float64)
@@ -167,4 +223,8 @@ FUNCTIONS = [
     *_single("heston", _heston, plain.Heston, 1),
     *_single("local_vol", _local_vol, plain.LocalVol, 1),
     *_functions("multi_gbm", _multi, plain.multi_price, plain.multi_simulate, (1, 2)),
+    _user_function("gbm", _gbm, plain.Gbm, 2),
+    _user_function("heston", _heston, plain.Heston, 1),
+    _user_function("local_vol", _local_vol, plain.LocalVol, 1),
+    _user_function("multi_gbm", _multi, None, 2),
 ]

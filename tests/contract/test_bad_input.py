@@ -33,8 +33,8 @@ def test_mismatched_sizes(row, device):
     if sum(x.dim() > 0 for _, x in tensors(arguments)) == 1:  # a size needs another to differ from
         arguments["spot"] = arguments["spot"].expand(2)
     for name, x in tensors(arguments):
-        if x.dim() == 0 or (name == "t" and not row.function):
-            continue
+        if x.dim() == 0 or (name in ("t", "terms") and not row.function):
+            continue  # these may have any length
         with pytest.raises(ValueError, match=r"has (size )?\d+"):
             row.op(**arguments | {name: torch.cat([x, x[..., :1], x], -1)})
 

@@ -45,6 +45,8 @@ def test_compiles_to_one_graph_for_three_sizes(row, device):
         case = Case(size if row.largest > 111 else size // 4, (batch,), knots=knots)
         if row.is_random:  # the number of paths is an option, not a size
             case = case._replace(size=67)
+        if "multi_gbm_user" in row.name:  # and the number of assets is part of a payoff's program
+            case = case._replace(knots=9)
         arguments = raw_arguments(row, case, device)
         actual, expected = as_tuple(compiled(*arguments)), as_tuple(op(*arguments))
         assert_same_bits(actual, expected)

@@ -60,11 +60,12 @@ struct MultiGbm : AlwaysDifferentiable {
   TENSORAD_INLINE void prepare(const Contract<X, S>& contract, Share share) const {
     for (int a = share.first; a < count; a += share.stride) {
       const X spot = contract(mc::kSpot, a);
+      constexpr int kWeights = kLastInput + 1 + mc::kWeights;
+      const X weight = a < contract.all.size(kWeights) ? contract(kWeights, a) : X();
       assets[(contract.number * count) + a] = {
           static_cast<S>(log(spot / primal(spot))),
           static_cast<S>((variance(contract, a) * -0.5) - contract(mc::kDividend, a)),
-          static_cast<S>(contract(kLastInput + 1 + mc::kWeights, a)), static_cast<S>(X(1.0) / spot),
-          static_cast<T>(primal(spot))};
+          static_cast<S>(weight), static_cast<S>(X(1.0) / spot), static_cast<T>(primal(spot))};
       S* row = loadings + (contract.number * triangle(count)) + triangle(a);
       for (int b = 0; b <= a; ++b)
         row[b] = static_cast<S>(contract(mc::kLoadings, (a * count) + b));

@@ -2,15 +2,19 @@
 #pragma once
 
 #include <cstdint>
+
+#ifndef __CUDACC_RTC__
 #include <vector>
 
 #include "core/kernel_set.h"
 #include "core/signature.h"
+#endif
 
 namespace tensorad {
 
-// Each model has a price function and a simulate function. Their inputs are the common ones, then
-// the model's own, and for a price then the payoff's.
+// Each model has a simulate function, and price functions for the built-in payoffs and for a
+// user's. Their inputs are the common ones, then the model's own, and for a price then the
+// payoff's.
 namespace mc {
 enum Input : uint8_t {
   kSpot,
@@ -29,7 +33,8 @@ enum LocalVolInput : uint8_t { kSurfaceTimes = kFirstOfModel, kSurfaceSpots, kSu
 enum MultiGbmInput : uint8_t { kLoadings = kFirstOfModel };
 // A contract with `part` p of `parts` takes samples p, p + parts and so on. A sample is a path, or
 // an antithetic pair. `exercise` gives each path's date of payment, for a Bermudan.
-enum PayoffInput : uint8_t { kStrike, kBarrier, kWeights = kBarrier, kRebate, kPart, kExercise };
+enum PayoffInput : uint8_t { kPart, kStrike, kBarrier, kWeights = kBarrier, kRebate, kExercise };
+enum UserPayoffInput : uint8_t { kTerms = kPart + 1, kSchedules };
 
 enum Extent : uint8_t {
   kPathAxis,
@@ -41,6 +46,8 @@ enum Extent : uint8_t {
   kSurfaceTimeAxis = kAssetAxis,
   kSurfaceSpotAxis,
   kResultAxis,  // a price's Jacobian, or a simulation's dates with time 0
+  kTermAxis,
+  kScheduleAxis,
 };
 enum Choice : uint8_t {
   kPaths,
@@ -53,6 +60,7 @@ enum Choice : uint8_t {
   kStyle,
   kAllowBias,
 };
+enum UserChoice : uint8_t { kSoundOrder = kParts + 1 };  // of the derivatives that may be taken
 enum PriceOutput : uint8_t { kValue, kStandardError, kJacobian };
 enum PathOutput : uint8_t { kSpotPaths, kVariancePaths };
 
@@ -67,6 +75,7 @@ enum Payoff : uint8_t {
   kBasket,
   kBestOf,
   kWorstOf,
+  kUsers,
 };
 enum Style : uint8_t { kUp = 1, kKnockIn = 2, kDiscrete = 4 };
 
@@ -85,6 +94,7 @@ enum Extent : uint8_t { kDateAxis, kAssetAxis, kPathAxis };
 enum Choice : uint8_t { kPayoff, kIsCall };
 }  // namespace exercise
 
+#ifndef __CUDACC_RTC__
 TENSORAD_KERNEL_SET(mc_gbm_price);
 TENSORAD_KERNEL_SET(mc_gbm_simulate);
 TENSORAD_KERNEL_SET(mc_heston_price);
@@ -93,9 +103,14 @@ TENSORAD_KERNEL_SET(mc_local_vol_price);
 TENSORAD_KERNEL_SET(mc_local_vol_simulate);
 TENSORAD_KERNEL_SET(mc_multi_gbm_price);
 TENSORAD_KERNEL_SET(mc_multi_gbm_simulate);
+TENSORAD_KERNEL_SET(mc_gbm_user_price);
+TENSORAD_KERNEL_SET(mc_heston_user_price);
+TENSORAD_KERNEL_SET(mc_local_vol_user_price);
+TENSORAD_KERNEL_SET(mc_multi_gbm_user_price);
 TENSORAD_KERNEL_SET(mc_loadings);
 TENSORAD_KERNEL_SET(mc_exercise);
 
 std::vector<Signature> monte_carlo_signatures();
+#endif
 
 }  // namespace tensorad

@@ -5,11 +5,11 @@
 // forward it keeps a checkpoint every kBlockDraws steps; going back it draws and steps each block
 // again, and pulls the cotangents through it.
 //
-// On the GPU, a model may have a short payoff's blocks hurried: all but the last, if the steps are
-// even and the draws pseudo-random. Their steps are unrolled, and test for nothing.
+// On the GPU, a short payoff's blocks before the last may be hurried: unrolled, and with no tests.
+// That takes a model that allows it, even steps and pseudo-random draws.
 //
 // Model::Path has start(), look(row, state) -> Note, move(row, note, state, draws) -> Move,
-// pull_back(...) and finish(). Payoff::Path has start, advance, pull_back and settle.
+// pull_back(...) and finish_sweep(). Payoff::Path has start, advance, pull_back and settle.
 #pragma once
 
 #include "kernels/montecarlo/state.h"
@@ -33,15 +33,18 @@ struct PathKernel {
   Setup<S, Model> setup;
   Payoff payoff;
 
-  static const double* launch(const Call& call, const Setup<S, Model>& setup) {
+  static TeamNeeds needs(const Setup<S, Model>& setup) {
     const int64_t checkpoints = kGradient ? divide_up(setup.parameters.steps, kBlockDraws) : 0;
     const int64_t checkpoint_bytes = checkpoints * kCheckpointSize * kTeamThreads * sizeof(N);
     const TeamNeeds model = kGradient ? setup.model.needs(setup.wanted) : TeamNeeds{};
-    const TeamNeeds needs{setup.total_count(),
-                          setup.sampling.scratch_bytes() + model.scratch_bytes + checkpoint_bytes,
-                          model.quick_bytes};
-    return sum_by_teams<S>(call.context, setup.sampling.work(call, kGradient ? 12 : 4), needs,
-                           PathKernel{setup, Payoff(call)});
+    return {setup.total_count(),
+            setup.sampling.scratch_bytes() + model.scratch_bytes + checkpoint_bytes,
+            model.quick_bytes};
+  }
+
+  static const double* launch(const Call& call, const Setup<S, Model>& setup) {
+    return sum_by_teams<S>(call.context, setup.sampling.work(call, kGradient ? 12 : 4),
+                           needs(setup), PathKernel{setup, Payoff(call)});
   }
 
   // Calls visit(index, field) for what a step reads of a state.
@@ -88,7 +91,7 @@ class PathKernel<S, Model, Payoff, kGradient>::Walk {
         rows_(settled(setup_.rows + (contract * setup_.row_count()))),
         mirror_(mirror),
         model_(setup_, contract, team, team.scratch + setup_.sampling.scratch_bytes()),
-        payoff_(kernel.payoff, terms_, sampler, contract, mirror, leg),
+        payoff_(kernel.payoff, Place<S, Model>{setup_, sampler, team, contract, mirror, leg}),
         checkpoints_(settled(reinterpret_cast<N*>(team.scratch + setup_.sampling.scratch_bytes() +
                                                   setup_.model.needs(setup_.wanted).scratch_bytes) +
                              team_rank(0))),
@@ -235,11 +238,14 @@ class PathKernel<S, Model, Payoff, kGradient>::Walk {
     if (!setup_.bins_by_step) setup_.flush_step(team_, 0, by.coefficients);
     payoff_.pull_back_start(by.state);
     model_.finish_sweep(by.state);
-    constexpr int kFirst = Setup<S, Model>::kFirstOfPayoff;
     setup_.add_entry(team_, mc::kSpot, by.state.log_spot * splat(terms_.inverse_spot));
-    setup_.add_entry(team_, kFirst + mc::kStrike, by.terms.strike);
-    setup_.add_entry(team_, kFirst + mc::kBarrier, by.terms.level * splat(terms_.inverse_barrier));
-    setup_.add_entry(team_, kFirst + mc::kRebate, by.terms.rebate);
+    if constexpr (Payoff::kHasStrike) {
+      constexpr int kFirst = Setup<S, Model>::kFirstOfPayoff;
+      setup_.add_entry(team_, kFirst + mc::kStrike, by.terms.strike);
+      setup_.add_entry(team_, kFirst + mc::kBarrier,
+                       by.terms.level * splat(terms_.inverse_barrier));
+      setup_.add_entry(team_, kFirst + mc::kRebate, by.terms.rebate);
+    }
   }
 
   const Setup<S, Model>& setup_;

@@ -38,6 +38,7 @@ struct FinalPayoff {
   using V = Values<S>;
   using T = Element<S>;
   static constexpr bool kAverages = true;
+  static constexpr bool kHasStrike = true;
   static constexpr bool kIsShort = true;  // its steps are a few instructions, linear in the move
   static constexpr bool kHasState = false;
   static constexpr bool kReadsSpot = false;
@@ -54,10 +55,8 @@ struct FinalPayoff {
 
     TENSORAD_INLINE Path(const PayoffRules<T>& rules, const ContractTerms<S>& terms)
         : rules(rules), terms(terms) {}
-    TENSORAD_INLINE Path(const FinalPayoff& payoff, const ContractTerms<S>& terms,
-                         const Sampler<T>& /*sampler*/, int64_t /*contract*/, int /*mirror*/,
-                         int /*leg*/)
-        : Path(payoff.rules, terms) {}
+    TENSORAD_INLINE Path(const FinalPayoff& payoff, const Place<S, Model>& place)
+        : Path(payoff.rules, place.terms()) {}
 
     TENSORAD_INLINE static bool draws_exponentials() { return false; }
     TENSORAD_INLINE static V cotangents_seen() { return V(); }
@@ -112,6 +111,7 @@ struct PathPayoff {
   using V = Values<S>;
   using T = Element<S>;
   static constexpr bool kAverages = true;
+  static constexpr bool kHasStrike = true;
   static constexpr bool kIsShort = false;
   static constexpr bool kHasState = true;
   static constexpr bool kReadsSpot = true;
@@ -128,13 +128,12 @@ struct PathPayoff {
 
   class Path {
    public:
-    TENSORAD_INLINE Path(const PathPayoff& payoff, const ContractTerms<S>& terms,
-                         const Sampler<T>& sampler, int64_t contract, int mirror, int leg)
-        : rules_(payoff.rules), terms_(terms), leg_(leg) {
+    TENSORAD_INLINE Path(const PathPayoff& payoff, const Place<S, Model>& place)
+        : rules_(payoff.rules), terms_(place.terms()), leg_(place.leg) {
       if (!rules_.early) return;
       exercise_ = from_lanes<T>([&](int i) {
-        const int64_t path = sampler.path(i, mirror);
-        return path < 0 ? 0 : payoff.exercise.row(contract)[path];
+        const int64_t path = place.sampler.path(i, place.mirror);
+        return path < 0 ? 0 : payoff.exercise.row(place.contract)[path];
       });
     }
 

@@ -36,11 +36,11 @@ struct PathArray {
     }
   };
 
-  [[nodiscard]] TENSORAD_INLINE Own own(const Sampler<T>& sampler, int64_t contract,
-                                        int mirror) const {
+  template <class Model>
+  [[nodiscard]] TENSORAD_INLINE Own own(const Place<S, Model>& place) const {
     int count = 0;
-    while (count < kWidth<S> && sampler.path(count, mirror) >= 0) ++count;
-    return {*this, contract, sampler.path(0, mirror), count};
+    while (count < kWidth<S> && place.sampler.path(count, place.mirror) >= 0) ++count;
+    return {*this, place.contract, place.sampler.path(0, place.mirror), count};
   }
 };
 
@@ -50,6 +50,7 @@ struct Recorder {
   using V = Values<S>;
   using T = Element<S>;
   static constexpr bool kAverages = false;
+  static constexpr bool kHasStrike = false;
   static constexpr bool kIsShort = false;
   static constexpr bool kHasState = false;
   static constexpr bool kReadsSpot = true;
@@ -63,11 +64,10 @@ struct Recorder {
 
   class Path {
    public:
-    TENSORAD_INLINE Path(const Recorder& recorder, const ContractTerms<S>& terms,
-                         const Sampler<T>& sampler, int64_t contract, int mirror, int /*leg*/)
-        : spots_(recorder.spots.own(sampler, contract, mirror)),
-          variances_(recorder.variances.own(sampler, contract, mirror)),
-          terms_(terms) {}
+    TENSORAD_INLINE Path(const Recorder& recorder, const Place<S, Model>& place)
+        : spots_(recorder.spots.own(place)),
+          variances_(recorder.variances.own(place)),
+          terms_(place.terms()) {}
 
     TENSORAD_INLINE static bool draws_exponentials() { return false; }
     [[nodiscard]] TENSORAD_INLINE V cotangents_seen() const { return seen_; }
@@ -77,7 +77,7 @@ struct Recorder {
     template <class Row>
     TENSORAD_INLINE void advance(Step step, const Row& row, const Move<N>& move,
                                  const StepDraws<V>& draws, PathState<N>& state) const {
-      state.log_spot += rise(row, move, draws);
+      state.log_spot += whole_rise(row, move, draws.spot);
       if (step.point > 0) write(step.point, state);
     }
 
@@ -86,7 +86,7 @@ struct Recorder {
                                       const StepDraws<V>& draws, const PathState<N>& before,
                                       PathState<N>& by, TermGradients<N>& /*by_term*/,
                                       N& /*by_interest*/) {
-      if (step.point > 0) read(step.point, before.log_spot + rise(row, move, draws), by);
+      if (step.point > 0) read(step.point, before.log_spot + whole_rise(row, move, draws.spot), by);
       return {by.log_spot, by.log_spot * draws.spot, N(), N()};
     }
 
@@ -96,11 +96,6 @@ struct Recorder {
     }
 
    private:
-    template <class Row>
-    TENSORAD_INLINE static N rise(const Row& row, const Move<N>& move, const StepDraws<V>& draws) {
-      return move.mean + splat(row.coefficient[kStepDrift]) + (move.deviation * draws.spot);
-    }
-
     TENSORAD_INLINE void write(int point, const PathState<N>& state) const {
       if (!spots_.all.result) return;
       spots_.write(point, exp(state.log_spot) * terms_.reference);
@@ -122,7 +117,6 @@ struct Recorder {
 
     typename PathArray<S>::Own spots_, variances_;
     const ContractTerms<S>& terms_;
-
     V seen_{};
   };
 };

@@ -36,6 +36,10 @@ struct ContractTerms {
   bool is_smooth;  // or else no derivative can be estimated
 };
 
+inline int64_t payoff_of(const Call& call) {
+  return call.text != nullptr ? int64_t{mc::kUsers} : call.options[mc::kPayoff];
+}
+
 // The noise that a call's derivatives rest on, since it smooths a jump or a kink of the payoff.
 struct Smoothing {
   bool by_own_noise = false;         // the spot's, apart from what it shares with a variance
@@ -44,20 +48,20 @@ struct Smoothing {
 
   Smoothing() = default;
   explicit Smoothing(const Call& call)
-      : at_every_step(call.options[mc::kPayoff] == mc::kBarrierOption),
+      : at_every_step(payoff_of(call) == mc::kBarrierOption),
         draws(static_cast<double>(call.options[mc::kPaths]) *
               static_cast<double>(call.options[mc::kSteps])) {
-    by_own_noise = call.order > 1 || call.options[mc::kPayoff] == mc::kDigital ||
+    by_own_noise = call.order > 1 || payoff_of(call) == mc::kDigital ||
                    (at_every_step && (call.options[mc::kStyle] & mc::kDiscrete) != 0);
   }
 };
 
-// Whether the cash grows without bound with the spot.
+// Whether the cash may grow without bound with the spot.
 inline bool is_unbounded(const Call& call) {
-  const int64_t payoff = call.options[mc::kPayoff];
+  const int64_t payoff = payoff_of(call);
   const bool is_capped = payoff == mc::kBarrierOption &&
                          (call.options[mc::kStyle] & (mc::kUp | mc::kKnockIn)) == mc::kUp;
-  return payoff == mc::kFloatingLookback ||
+  return payoff == mc::kFloatingLookback || payoff == mc::kUsers ||
          (call.options[mc::kIsCall] != 0 && payoff != mc::kDigital && !is_capped);
 }
 
@@ -98,6 +102,7 @@ struct Setup {
   int64_t wanted;
   Smoothing smoothing;
   bool needs_tail;
+  bool is_users;      // whose terms may be negative or infinite
   bool is_uneven;     // in the lengths of its steps, or in their interest
   bool bins_by_step;  // or else one row of bins sums over the steps
   int teams;          // that prepare each contract
@@ -110,7 +115,8 @@ struct Setup {
         sampling(call, model.factors(), is_price ? kFirstOfPayoff + mc::kPart : -1),
         wanted(wanted),
         smoothing(is_price ? Smoothing(call) : Smoothing()),
-        needs_tail(is_price && is_unbounded(call)) {
+        needs_tail(is_price && is_unbounded(call)),
+        is_users(payoff_of(call) == mc::kUsers) {
     is_uneven = call.inputs[mc::kTimes].present || call.inputs[mc::kInterest].present;
     bins_by_step = (is_uneven && (wanted & kInputsOfSteps) != 0) ||
                    (Model::kDependsOnTime && (wanted & kInputsOfTime) != 0);
@@ -221,8 +227,10 @@ struct Setup {
   [[nodiscard]] TENSORAD_INLINE bool is_sound(const Contract<X, S>& contract) const {
     bool good = sampling.part(contract.number) >= 0;
     for (int input = 0; input < kMaxOperands; ++input) {
-      good =
-          good && contract.holds(input, [](double x, int64_t /*index*/) { return is_finite(x); });
+      const bool may_be_infinite = is_users && input >= kFirstOfPayoff;
+      good = good && contract.holds(input, [&](double x, int64_t /*index*/) {
+        return is_finite(x) || (may_be_infinite && abs(x) > 0);
+      });
     }
     // A call's value comes from draws near the log spot's deviation, and the largest draw is near
     // sqrt(2 log paths). Past that, the estimate and its standard error would both be far too
@@ -232,8 +240,9 @@ struct Setup {
     const bool reaches = !needs_tail || model.log_variance(contract) <= reach;  // by the whole team
     good = good && reaches && contract.positive(mc::kSpot) && contract.has_sound_times() &&
            model.is_sound(contract);
-    return good && (Model::kHasAssets || (contract.at_least(kFirstOfPayoff + mc::kStrike, 0) &&
-                                          contract.positive(kFirstOfPayoff + mc::kBarrier)));
+    return good && (Model::kHasAssets || is_users ||
+                    (contract.at_least(kFirstOfPayoff + mc::kStrike, 0) &&
+                     contract.positive(kFirstOfPayoff + mc::kBarrier)));
   }
 };
 

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/signature.h"
 #include "kernels/montecarlo/operands.h"
+#include "kernels/user_payoff/program.h"
 
 namespace tensorad {
 namespace {
@@ -56,6 +57,14 @@ void check_paths(const char* label, const Call& call, bool /*on_host*/) {
   }
 }
 
+void check_parts(const char* label, const Call& call) {
+  const int64_t samples = call.options[kPaths] >> call.options[kAntithetic];
+  if (call.options[kParts] > samples) {
+    fail(Fault::kValue, label, ": ", samples, " samples cannot fill ", call.options[kParts],
+         " parts");
+  }
+}
+
 int64_t present_mask(const Views& views) {
   int64_t mask = 0;
   for (int i = 0; i < kMaxOperands; ++i) mask |= int64_t{views[i].present} << i;
@@ -66,15 +75,11 @@ int64_t present_mask(const Views& views) {
 template <Model kModel, int kFirstOfPayoff>
 void check_price(const char* label, const Call& call, bool on_host) {
   check_paths<kModel>(label, call, on_host);
+  check_parts(label, call);
   const int64_t payoff = call.options[kPayoff];
   const bool early = call.inputs[kFirstOfPayoff + kExercise].present;
   if (early && payoff > kDigital && payoff < kBasket) {
     fail(Fault::kValue, label, ": only a payoff on the final spots can be exercised early");
-  }
-  const int64_t samples = call.options[kPaths] >> call.options[kAntithetic];
-  if (call.options[kParts] > samples) {
-    fail(Fault::kValue, label, ": ", samples, " samples cannot fill ", call.options[kParts],
-         " parts");
   }
   if (call.order > 0 && early && payoff == kDigital && call.options[kAllowBias] == 0) {
     fail(Fault::kUnsupported, label,
@@ -99,7 +104,35 @@ void check_price(const char* label, const Call& call, bool on_host) {
   }
 }
 
-// The axes and inputs that a model's two functions share.
+template <Model kModel, int kFirstOfPayoff>
+void check_user_price(const char* label, const Call& call, bool on_host) {
+  check_paths<kModel>(label, call, on_host);
+  check_parts(label, call);
+  const user_payoff::Program& program = user_payoff::read_program(call.text);
+  const auto check_reads = [&](const char* what, user_payoff::Space space, int64_t given) {
+    if (program.count[space] <= given) return;
+    fail(Fault::kValue, label, ": the program reads ", program.count[space], " ", what,
+         ", but the call has ", given);
+  };
+  const auto rows = [&](int input, int axis) {
+    return call.inputs[kFirstOfPayoff + input].present ? call.extent[axis] : 0;
+  };
+  check_reads("assets", user_payoff::kAssets,
+              kModel == Model::kMultiGbm ? call.extent[kAssetAxis] : 1);
+  check_reads("terms", user_payoff::kTerms, rows(kTerms, kTermAxis));
+  check_reads("schedules", user_payoff::kSchedules, rows(kSchedules, kScheduleAxis));
+  if (call.order <= call.options[kSoundOrder]) return;
+  if (call.options[kSoundOrder] == 0) {
+    fail(Fault::kUnsupported, label,
+         ": the payoff jumps on a hard comparison, so its Greeks would be wrong; smooth it with "
+         "tad.mc.above, or pass allow_biased_greeks=True to have them anyway");
+  }
+  fail(Fault::kUnsupported, label,
+       ": derivatives go to order 1 for a payoff with a kink, such as relu or minimum, but one of "
+       "order 2 was asked for; smooth it with softplus or tad.mc.above");
+}
+
+// The axes and inputs that a model's functions share.
 Signature with_paths(Signature function, Model model) {
   function.axes = {
       {.owner = "the simulation", .unit = "paths", .option = kPaths},
@@ -135,28 +168,47 @@ Signature with_paths(Signature function, Model model) {
   return function;
 }
 
+// What a model's two price functions share.
+Signature with_estimate(const char* name, const KernelSet& kernels, Model model, int order) {
+  Signature function = with_paths({name, "mc.price", &kernels}, model);
+  function.axes.push_back({.owner = "the Jacobian", .unit = "entries", .is_jacobian = true});
+  function.inputs.push_back({"part", {}, kOptional, Kind::kInt64});
+  function.outputs = {
+      {"value"}, {"stderr", {}, kAuxiliary}, {"jacobian", {kResultAxis}, kSaved | kAuxiliary}};
+  function.options.push_back({"parts", 1, int64_t{1} << 20});
+  function.order = order;
+  function.saves_jacobian = true;
+  return function;
+}
+
+template <Model kModel, int kLastOfModel>
+Signature user_price_function(const char* name, const KernelSet& kernels, int order) {
+  Signature function = with_estimate(name, kernels, kModel, order);
+  function.axes.insert(function.axes.end(), {{"the payoff", "terms"}, {"the payoff", "schedules"}});
+  function.inputs.insert(
+      function.inputs.end(),
+      {{"terms", {kTermAxis}, kOptional}, {"schedules", {kScheduleAxis, kDateAxis}, kOptional}});
+  function.options.push_back({"sound_order", 0, kMaxOrder});
+  function.text = "program";
+  function.check = check_user_price<kModel, kLastOfModel + 1>;
+  return function;
+}
+
 template <Model kModel, int kLastOfModel>
 Signature price_function(const char* name, const KernelSet& kernels, int order) {
   constexpr bool kMulti = kModel == Model::kMultiGbm;
-  Signature function = with_paths({name, "mc.price", &kernels}, kModel);
-  function.axes.push_back({.owner = "the Jacobian", .unit = "entries", .is_jacobian = true});
+  Signature function = with_estimate(name, kernels, kModel, order);
   function.inputs.insert(function.inputs.end(),
                          {{"strike"},
                           kMulti ? Operand{"weights", {kAssetAxis}, kBroadcasts | kOptional}
                                  : Operand{"barrier", {}, kOptional},
                           {"rebate", {}, kOptional},
-                          {"part", {}, kOptional, Kind::kInt64},
                           {"exercise", {kPathAxis}, kOptional, Kind::kInt32}});
-  function.outputs = {
-      {"value"}, {"stderr", {}, kAuxiliary}, {"jacobian", {kResultAxis}, kSaved | kAuxiliary}};
-  function.options.insert(function.options.end(), {{"parts", 1, int64_t{1} << 20},
-                                                   {"payoff", kMulti ? kBasket : kEuropean,
+  function.options.insert(function.options.end(), {{"payoff", kMulti ? kBasket : kEuropean,
                                                     kMulti ? kWorstOf : kFloatingLookback},
                                                    {"is_call", 0, 1},
                                                    {"style", 0, kUp | kKnockIn | kDiscrete},
                                                    {"allow_biased_greeks", 0, 1}});
-  function.order = order;
-  function.saves_jacobian = true;
   function.check = check_price<kModel, kLastOfModel + 1>;
   return function;
 }
@@ -212,6 +264,12 @@ std::vector<Signature> monte_carlo_signatures() {
       price_function<kHeston, kRho>("_mc_heston_price", mc_heston_price_kernels, 2),
       price_function<kLocalVol, kSurfaceVols>("_mc_local_vol_price", mc_local_vol_price_kernels, 1),
       price_function<kMultiGbm, kLoadings>("_mc_multi_gbm_price", mc_multi_gbm_price_kernels, 1),
+      user_price_function<kGbm, kVol>("_mc_gbm_user_price", mc_gbm_user_price_kernels, 2),
+      user_price_function<kHeston, kRho>("_mc_heston_user_price", mc_heston_user_price_kernels, 1),
+      user_price_function<kLocalVol, kSurfaceVols>("_mc_local_vol_user_price",
+                                                   mc_local_vol_user_price_kernels, 1),
+      user_price_function<kMultiGbm, kLoadings>("_mc_multi_gbm_user_price",
+                                                mc_multi_gbm_user_price_kernels, 2),
       simulate_function<kGbm>("_mc_gbm_simulate", mc_gbm_simulate_kernels, 2),
       simulate_function<kHeston>("_mc_heston_simulate", mc_heston_simulate_kernels, 1),
       simulate_function<kLocalVol>("_mc_local_vol_simulate", mc_local_vol_simulate_kernels, 1),

@@ -30,11 +30,31 @@ TENSORAD_INLINE Move<N> lognormal_move(const N& deviation) {
   return {variance * Element<N>(-0.5), deviation, variance, variance};
 }
 
+// The log spot's step, with none of its noise hidden.
+template <class Row, class N, class V>
+TENSORAD_INLINE N whole_rise(const Row& row, const Move<N>& move, const V& draw) {
+  return move.mean + splat(row.coefficient[kStepDrift]) + (move.deviation * draw);
+}
+
 template <class N>
 TENSORAD_INLINE N by_deviation(const N& deviation, const Move<N>& by_move) {
   return by_move.deviation +
          (deviation * (((by_move.variance + by_move.spread) * Element<N>(2)) - by_move.mean));
 }
+
+// Which path a payoff role is on.
+template <class S, class Model>
+struct Place {
+  const Setup<S, Model>& setup;
+  const Sampler<Element<S>>& sampler;
+  const Team& team;
+  int64_t contract;
+  int mirror, leg;
+
+  [[nodiscard]] TENSORAD_INLINE const ContractTerms<S>& terms() const {
+    return setup.terms[contract];
+  }
+};
 
 // Where a step lies in its path.
 struct Step {

@@ -1,0 +1,84 @@
+// The arithmetic of a user's payoff, on every number type. A condition is 1 or 0. As in PyTorch,
+// NaN passes through all but comparisons.
+#pragma once
+
+#include "kernels/montecarlo/quick_math.h"
+
+namespace tensorad::TENSORAD_TARGET {
+
+template <class N>
+struct Arithmetic {
+  using V = Primal<N>;
+  using T = Element<N>;
+  using In = const N&;
+
+  TENSORAD_INLINE static N constant(double x) { return N(static_cast<T>(x)); }
+  TENSORAD_INLINE static N copy(In x) { return x; }
+  TENSORAD_INLINE static N negate(In x) { return -x; }
+  TENSORAD_INLINE static N magnitude(In x) { return select(primal(x) < V(), -x, x); }
+  TENSORAD_INLINE static N inverse(In x) { return quick_inverse(x); }
+  TENSORAD_INLINE static N exponential(In x) { return quick_exp(x); }
+  TENSORAD_INLINE static N logarithm(In x) { return quick_log(x); }
+  TENSORAD_INLINE static N root(In x) { return quick_sqrt(x); }
+  TENSORAD_INLINE static N add(In a, In b) { return a + b; }
+  TENSORAD_INLINE static N subtract(In a, In b) { return a - b; }
+  TENSORAD_INLINE static N multiply(In a, In b) { return a * b; }
+  TENSORAD_INLINE static N divide(In a, In b) { return a / b; }
+  TENSORAD_INLINE static N multiply_add(In a, In b, In c) { return (a * b) + c; }
+  TENSORAD_INLINE static N minimum(In a, In b) { return first_if(primal(a) < primal(b), a, b); }
+  TENSORAD_INLINE static N maximum(In a, In b) { return first_if(primal(a) > primal(b), a, b); }
+  TENSORAD_INLINE static N less(In a, In b) { return truth(primal(a) < primal(b)); }
+  TENSORAD_INLINE static N less_equal(In a, In b) { return truth(primal(a) <= primal(b)); }
+  TENSORAD_INLINE static N equal(In a, In b) { return truth(primal(a) == primal(b)); }
+  TENSORAD_INLINE static N where(In condition, In yes, In no) {
+    return select(primal(condition) != V(), yes, no);
+  }
+
+  // From exp(-|x|), which cannot overflow.
+  TENSORAD_INLINE static N sigmoid(In x) {
+    const N decay = quick_exp(-magnitude(x));
+    return select(primal(x) < V(), decay, N(T(1))) * quick_inverse(decay + T(1));
+  }
+
+  TENSORAD_INLINE static N softplus(In x) {
+    return keep(primal(x) >= V(), x) + log1p(quick_exp(-magnitude(x)));
+  }
+
+  // Near 0, where the difference would cancel, a Taylor series.
+  TENSORAD_INLINE static N tanh(In x) {
+    constexpr T kTerms[] = {T(62.0 / 2835), T(-17.0 / 315), T(2.0 / 15), T(-1.0 / 3), T(1)};
+    N series{};
+    TENSORAD_UNROLL
+    for (const T term : kTerms) series = (series * (x * x)) + term;
+    constexpr T kReach = sizeof(T) == 4 ? T(0.25) : T(0.04);
+    return select(abs(primal(x)) < V(kReach), series * x, (sigmoid(x + x) * T(2)) - T(1));
+  }
+
+  // A negative number has only whole powers.
+  TENSORAD_INLINE static N power(In base, In exponent) {
+    const V n = primal(exponent);
+    const N size = select(n == V(), N(T(1)), exp(exponent * log(magnitude(base))));
+    const V of_negative =
+        select(is_whole(n), select(is_whole(n * T(0.5)), V(T(1)), V(T(-1))), V(T(kNaN<T>)));
+    return size * select(primal(base) < V(), of_negative, V(T(1)));
+  }
+
+ private:
+  template <class Condition>
+  TENSORAD_INLINE static N truth(Condition holds) {
+    return N(keep(holds, V(T(1))));
+  }
+
+  template <class Condition>
+  TENSORAD_INLINE static N first_if(Condition holds, In a, In b) {
+    const V size = abs(primal(a));
+    return select(holds || !(size >= V()), a, b);
+  }
+
+  TENSORAD_INLINE static auto is_whole(const V& x) {
+    constexpr T kRounder = series::kRounder<T>;
+    return (x + kRounder) - kRounder == x;
+  }
+};
+
+}  // namespace tensorad::TENSORAD_TARGET

@@ -1,0 +1,130 @@
+"""From a payoff's layout to its program, worked out once for each."""
+
+import threading
+import types
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+
+from . import attributes
+from .captures import SCALARS, Captures, Path, find_captures
+from .errors import NeedsValues
+from .jumps import smoothness
+from .passes import write_program
+from .tracing import Setting, Trace, quote, trace
+
+_MOST_PLANS = 512
+_Value = TypeVar("_Value")
+
+
+class Plan(NamedTuple):
+    """Either `needs` names leaves whose values a new request must give, or the rest is filled."""
+
+    needs: tuple[int, ...] = ()
+    programs: tuple[str, str] = ("", "")  # the second is for allow_biased_greeks
+    terms: tuple[int, ...] = ()  # leaves
+    schedules: tuple[int, ...] = ()
+    order: int = 0  # of the derivatives that have no bias
+    jump: str = ""  # the user's line, for order 0
+    scalars: tuple[tuple[Path, Any], ...] = ()  # that the code reads from outside the payoff
+    mutable: str | None = None
+
+
+class _Cache:
+    def __init__(self) -> None:
+        self._entries: OrderedDict[Hashable, Any] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Any:
+        return self._entries.get(key)
+
+    def put(self, key: Hashable, value: _Value) -> _Value:
+        with self._lock:
+            self._entries[key] = value
+            if len(self._entries) > _MOST_PLANS:
+                self._entries.popitem(last=False)
+        return value
+
+
+_plans, _programs = _Cache(), _Cache()
+
+
+def roots_of(layout: attributes.Layout) -> list[Any]:
+    """The classes, functions and modules in it."""
+    parts = [x[1] for x in attributes.walk(layout) if x[0] in ("object", "record", "constant")]
+    return [x for x in parts if isinstance(x, type | types.FunctionType | types.ModuleType)]
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def mentioned_names(layout: attributes.Layout) -> tuple[str, ...]:
+    """All that the code in the layout might look up, or that an `__init__` there might set."""
+    roots = roots_of(layout)
+    makers = [vars(base).get("__init__") for x in roots for base in getattr(x, "__mro__", ())]
+    set_up = {
+        name for x in makers if isinstance(x, types.FunctionType) for name in x.__code__.co_names
+    }
+    return tuple(sorted(x for x in set_up | find_captures(roots).names if not x.startswith("__")))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def find_plan(
+    layout: attributes.Layout,
+    assets: int,
+    dtype: torch.dtype,
+    known: tuple[tuple[int, float], ...],
+    by_numbers: bool,
+    is_gbm: bool,
+) -> tuple[Any, ...]:
+    """A Plan's fields. With `by_numbers`, attributes that are Python numbers get derivatives."""
+    key = (layout, assets, dtype, repr(known), by_numbers, is_gbm)
+    entry: tuple[tuple[Any, ...], Captures, list[Any]] | None = _plans.get(key)
+    if entry is None or not entry[1].are_unchanged(entry[2]):
+        roots = roots_of(layout)
+        captures = find_captures(roots)
+        plan = _made(Setting(layout, assets, dtype), dict(known), captures, by_numbers, is_gbm)
+        entry = _plans.put(key, (tuple(plan), captures, roots))
+    return entry[0]
+
+
+def _made(
+    setting: Setting, known: dict[int, float], captures: Captures, by_numbers: bool, is_gbm: bool
+) -> Plan:
+    leaves = [x for x in attributes.walk(setting.layout) if x[0] == "leaf"]
+    numbers = tuple(i for i, x in enumerate(leaves) if x[1] == attributes.NUMBER and i not in known)
+    if numbers and not captures.names.isdisjoint(
+        ("isinstance", "type")
+    ):  # it could tell a stand-in
+        return Plan(needs=numbers)
+    try:
+        traced = trace(setting, known)
+    except NeedsValues as signal:
+        return Plan(needs=tuple(sorted(signal.leaves)))
+    except Exception:
+        if not numbers:
+            raise
+        return Plan(needs=numbers)  # it may do with them what only Python's numbers can
+    passive = {i for i, x in enumerate(leaves) if x[2]} | set(() if by_numbers else numbers)
+    active = tuple(x for x, leaf in traced.owners.items() if leaf not in passive)
+    programs, order, jump = _compiled(traced, active, is_gbm)
+    scalars = tuple((k, x) for k, x in captures.values.items() if isinstance(x, SCALARS))
+    return Plan(
+        (), programs, traced.terms, traced.schedules, order, jump, scalars, captures.mutable
+    )
+
+
+def _compiled(
+    traced: Trace, active: tuple[int, ...], is_gbm: bool
+) -> tuple[tuple[str, str], int, str]:
+    contract = traced.contract
+    key = (tuple(contract.graph.nodes), contract[1:], active, is_gbm)
+    entry = _programs.get(key)
+    if entry is None:
+        order, jump, condition = smoothness(contract)
+        careful = lax = write_program(contract, active, is_gbm, contract.graph.one)
+        if order > 0 and condition != contract.graph.one:
+            careful = write_program(contract, active, is_gbm, condition)
+        entry = _programs.put(key, ((careful, lax), order, jump))
+    programs, order, jump = entry
+    return programs, order, quote(*traced.lines[jump]) if jump in traced.lines else ""
