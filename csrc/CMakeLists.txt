@@ -16,8 +16,8 @@ set(KERNEL_SOURCES
     kernels/montecarlo/multi_gbm.cpp
     kernels/options/black_scholes.cpp
     kernels/options/heston.cpp
-    kernels/options/implied_vol.cpp
-    kernels/user_payoff/price.cpp)
+    kernels/options/implied_vol.cpp)
+set(USER_PAYOFF_SOURCE kernels/user_payoff/price.cpp)
 
 add_library(tensorad_options INTERFACE)
 target_include_directories(tensorad_options INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
@@ -48,17 +48,23 @@ function(add_kernel_target name)
 endfunction()
 
 set(CPU_FLAGS -fno-math-errno -fno-trapping-math -ffp-contract=fast)
-add_kernel_target(portable SOURCES ${KERNEL_SOURCES} FLAGS ${CPU_FLAGS})
+add_kernel_target(portable SOURCES ${KERNEL_SOURCES} ${USER_PAYOFF_SOURCE} FLAGS ${CPU_FLAGS})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(tensorad_options INTERFACE TENSORAD_WITH_X86)
-  add_kernel_target(avx2 SOURCES ${KERNEL_SOURCES} FLAGS ${CPU_FLAGS} -mavx2 -mfma)
-  add_kernel_target(avx512 SOURCES ${KERNEL_SOURCES}
-                    FLAGS ${CPU_FLAGS} -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+  set(avx2_flags ${CPU_FLAGS} -mavx2 -mfma)
+  set(avx512_flags ${CPU_FLAGS} -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+  add_kernel_target(avx2 SOURCES ${KERNEL_SOURCES} FLAGS ${avx2_flags})
+  add_kernel_target(avx512 SOURCES ${KERNEL_SOURCES} FLAGS ${avx512_flags})
+  # Packs of several registers are quick only with the inlining of -O3.
+  add_kernel_target(avx2_wide SOURCES ${USER_PAYOFF_SOURCE}
+                    FLAGS ${avx2_flags} -O3 -DTENSORAD_PACK_REGISTERS=2)
+  add_kernel_target(avx512_wide SOURCES ${USER_PAYOFF_SOURCE}
+                    FLAGS ${avx512_flags} -O3 -DTENSORAD_PACK_REGISTERS=4)
 endif()
 
 if(TENSORAD_CUDA_ARCHITECTURES)
   # A source has one language in CMake, so nvcc gets each through a one-line .cu file.
-  foreach(source IN LISTS KERNEL_SOURCES)
+  foreach(source IN LISTS KERNEL_SOURCES USER_PAYOFF_SOURCE)
     string(REGEX REPLACE "\\.cpp$" ".cu" wrapper "${CMAKE_CURRENT_BINARY_DIR}/${source}")
     file(CONFIGURE OUTPUT "${wrapper}" CONTENT "#include \"${source}\"\n")
     list(APPEND CUDA_SOURCES "${wrapper}")

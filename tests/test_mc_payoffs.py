@@ -146,7 +146,10 @@ def test_barrier_greeks_against_quantlib(style, kind, device):
 
     terms = {"strike": 100.0, "barrier": 85.0 if "down" in style else 120.0, "rebate": 3.0}
     found = greeks(
-        GBM(**MARKET), Barrier(**terms, style=style, kind=kind), 0.5, **options(device, steps=6)
+        GBM(**MARKET),
+        Barrier(**terms, style=style, kind=kind),
+        0.5,
+        **options(device, 2**18, steps=6),
     )
     for name, truth in slopes(exact, MARKET | terms).items():
         assert_within(found[name], truth, bias=1e-3 * abs(truth), precision=0.03 * abs(truth) + 0.1)

@@ -34,7 +34,15 @@ def python(*arguments, simd):
 @pytest.mark.parametrize("simd", ["portable", "avx2"])
 def test_narrower_cpu_kernels(simd):
     chosen = "(matches_reference and (size33- or size1025- or size9-)) or special or failed_row"
-    files = ("tests/contract/test_values.py", "tests/test_zero_coupon.py", "tests/test_bonds.py")
+    chosen += " or random_graphs or pytorchs"
+    names = (
+        "contract/test_values",
+        "test_zero_coupon",
+        "test_bonds",
+        "test_user_payoffs",
+        "test_user_payoff_tracing",
+    )
+    files = [f"tests/{name}.py" for name in names]
     process = python("-m", "pytest", "-q", *files, "-m", "not cuda", "-k", chosen, simd=simd)
     assert process.returncode == 0, process.stdout[-3000:]
     assert re.search(

@@ -48,7 +48,7 @@ def test_random_graphs(seed, device):
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize(("paths", "dates"), [(1, 1), (33, 6), (37, 300)])
 def test_few_paths_and_many_dates(model, paths, dates, device):
-    """The longest tape does not fit in shared memory."""
+    """The longest tape does not fit in shared memory, and has more draws than the CPU keeps."""
     leaf = Leaves(device)
     payoff = own.autocallable(leaf, 16, dates) if model == "multi" else own.forward(leaf)
     assert_as_stepped(make_model(model, leaf, assets=16), payoff, leaf, paths=paths, steps=dates)

@@ -35,7 +35,9 @@ Kernel* cpu_kernel(const KernelSet& kernels, bool on_dual_numbers);
 #endif
 
 // Declares `name` in each target's namespace and gathers them in `name_kernels`.
-#define TENSORAD_KERNEL_SET(name)                                                        \
+#define TENSORAD_KERNEL_SET(name) TENSORAD_KERNEL_SET_IN(name, avx2, avx512)
+#define TENSORAD_WIDE_KERNEL_SET(name) TENSORAD_KERNEL_SET_IN(name, avx2_wide, avx512_wide)
+#define TENSORAD_KERNEL_SET_IN(name, avx2, avx512)                                       \
   namespace portable {                                                                   \
   Kernel name;                                                                           \
   }                                                                                      \

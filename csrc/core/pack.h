@@ -1,32 +1,18 @@
-// A SIMD register as a number type, on the compiler's vector extensions. CPU targets only.
+// A SIMD register, or a few, as a number type. CPU targets only.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <type_traits>
 
 #include "core/scalar.h"
+#include "core/vector.h"
 
 #ifdef __SSE2__
 #include <immintrin.h>
 #endif
 
 namespace tensorad::TENSORAD_TARGET {
-
-#ifdef __AVX512F__
-inline constexpr int kRegisterBytes = 64;
-#elif defined(__AVX2__)
-inline constexpr int kRegisterBytes = 32;
-#else
-inline constexpr int kRegisterBytes = 16;
-#endif
-
-// GCC drops the attribute from an alias template, hence the struct.
-template <class T, int W>
-struct NativeOf {
-  typedef T type __attribute__((vector_size(W * sizeof(T))));  // NOLINT(modernize-use-using)
-};
-template <class T, int W>
-using Native = typename NativeOf<T, W>::type;
 
 template <class T>
 using SameSizeInt = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
@@ -38,11 +24,17 @@ struct Mask {
 
   Mask() = default;
   Mask(Native<I, W> native) : bits(native) {}
-  Mask(bool value) : bits(Native<I, W>{} - static_cast<I>(value)) {}
+  Mask(bool value)
+      : bits(by_register<I, W>([&](auto x) { return x - static_cast<I>(value); }, Native<I, W>{})) {
+  }
 
-  friend Mask operator&&(Mask a, Mask b) { return a.bits & b.bits; }
-  friend Mask operator||(Mask a, Mask b) { return a.bits | b.bits; }
-  friend Mask operator!(Mask a) { return ~a.bits; }
+  friend Mask operator&&(Mask a, Mask b) {
+    return by_register<I, W>(std::bit_and(), a.bits, b.bits);
+  }
+  friend Mask operator||(Mask a, Mask b) {
+    return by_register<I, W>(std::bit_or(), a.bits, b.bits);
+  }
+  friend Mask operator!(Mask a) { return by_register<I, W>(std::bit_not(), a.bits); }
 };
 
 template <class T, int W>
@@ -52,34 +44,47 @@ struct Pack {
 
   Pack() = default;
   Pack(Native<T, W> native) : v(native) {}
-  Pack(T value) : v(value - Native<T, W>{}) {}
+  Pack(T value) : v(by_register<T, W>([&](auto zero) { return value - zero; }, Native<T, W>{})) {}
 
-  friend Pack operator+(Pack a, Pack b) { return a.v + b.v; }
-  friend Pack operator-(Pack a, Pack b) { return a.v - b.v; }
-  friend Pack operator*(Pack a, Pack b) { return a.v * b.v; }
-  friend Pack operator/(Pack a, Pack b) { return a.v / b.v; }
-  friend Pack operator&(Pack a, Pack b) { return a.v & b.v; }
-  friend Pack operator|(Pack a, Pack b) { return a.v | b.v; }
-  friend Pack operator^(Pack a, Pack b) { return a.v ^ b.v; }
-  friend Pack operator<<(Pack a, int bits) { return a.v << bits; }
-  friend Pack operator>>(Pack a, int bits) { return a.v >> bits; }
-  friend Pack operator-(Pack a) { return -a.v; }
+  template <class Function, class... Packs>
+  [[gnu::always_inline]] static Pack map(Function function, const Packs&... x) {
+    return by_register<T, W>(function, x.v...);
+  }
+
+  friend Pack operator+(Pack a, Pack b) { return map(std::plus(), a, b); }
+  friend Pack operator-(Pack a, Pack b) { return map(std::minus(), a, b); }
+  friend Pack operator*(Pack a, Pack b) { return map(std::multiplies(), a, b); }
+  friend Pack operator/(Pack a, Pack b) { return map(std::divides(), a, b); }
+  friend Pack operator&(Pack a, Pack b) { return map(std::bit_and(), a, b); }
+  friend Pack operator|(Pack a, Pack b) { return map(std::bit_or(), a, b); }
+  friend Pack operator^(Pack a, Pack b) { return map(std::bit_xor(), a, b); }
+  friend Pack operator<<(Pack a, int bits) {
+    return map([&](auto x) { return x << bits; }, a);
+  }
+  friend Pack operator>>(Pack a, int bits) {
+    return map([&](auto x) { return x >> bits; }, a);
+  }
+  friend Pack operator-(Pack a) { return map(std::negate(), a); }
   Pack& operator+=(Pack other) { return *this = *this + other; }
   Pack& operator-=(Pack other) { return *this = *this - other; }
   Pack& operator*=(Pack other) { return *this = *this * other; }
 
-  friend Condition operator<(Pack a, Pack b) { return condition(a.v < b.v); }
-  friend Condition operator<=(Pack a, Pack b) { return condition(a.v <= b.v); }
-  friend Condition operator>(Pack a, Pack b) { return condition(a.v > b.v); }
-  friend Condition operator>=(Pack a, Pack b) { return condition(a.v >= b.v); }
-  friend Condition operator==(Pack a, Pack b) { return condition(a.v == b.v); }
-  friend Condition operator!=(Pack a, Pack b) { return condition(a.v != b.v); }
-  friend Pack select(Condition mask, Pack yes, Pack no) { return mask.bits ? yes.v : no.v; }
+  friend Condition operator<(Pack a, Pack b) { return test(std::less(), a, b); }
+  friend Condition operator<=(Pack a, Pack b) { return test(std::less_equal(), a, b); }
+  friend Condition operator>(Pack a, Pack b) { return test(std::greater(), a, b); }
+  friend Condition operator>=(Pack a, Pack b) { return test(std::greater_equal(), a, b); }
+  friend Condition operator==(Pack a, Pack b) { return test(std::equal_to(), a, b); }
+  friend Condition operator!=(Pack a, Pack b) { return test(std::not_equal_to(), a, b); }
+  friend Pack select(Condition mask, Pack yes, Pack no) {
+    return by_register<T, W>([](auto bits, auto a, auto b) { return bits ? a : b; }, mask.bits,
+                             yes.v, no.v);
+  }
 
  private:
   template <class Comparison>
-  static Condition condition(Comparison lanes) {
-    return __builtin_bit_cast(Native<SameSizeInt<T>, W>, lanes);
+  [[gnu::always_inline]] static Condition test(Comparison comparison, const Pack& a,
+                                               const Pack& b) {
+    return by_register<SameSizeInt<T>, W>(comparison, a.v, b.v);
   }
 };
 
@@ -105,26 +110,41 @@ void set_lane(Pack<T, W>& x, int index, T value) {
 
 template <class I, int W>
 bool any(Mask<I, W> mask) {
+  if constexpr (kNeedsRegisters<I, W>) {
+    Mask<I, Registers<I, W>::kLanes> all_parts;
+    for (const auto& part : mask.bits.part) all_parts.bits |= part;
+    return any(all_parts);
+  } else {
 #ifdef __AVX512F__
-  const auto bits = __builtin_bit_cast(__m512i, mask.bits);
-  return _mm512_test_epi32_mask(bits, bits) != 0;
+    const auto bits = __builtin_bit_cast(__m512i, mask.bits);
+    return _mm512_test_epi32_mask(bits, bits) != 0;
 #elif defined(__AVX2__)
-  return _mm256_movemask_epi8(__builtin_bit_cast(__m256i, mask.bits)) != 0;
+    return _mm256_movemask_epi8(__builtin_bit_cast(__m256i, mask.bits)) != 0;
 #else
-  I bits = 0;
-  for (int i = 0; i < W; ++i) bits |= mask.bits[i];
-  return bits != 0;
+    I bits = 0;
+    for (int i = 0; i < W; ++i) bits |= mask.bits[i];
+    return bits != 0;
 #endif
+  }
 }
 
 template <class To, class T, int W>
 Pack<To, W> convert(Pack<T, W> x) {
-  return __builtin_convertvector(x.v, Native<To, W>);
+  if constexpr (sizeof(To) == sizeof(T)) {
+    return by_register<To, W>(
+        [](auto part) {
+          return __builtin_convertvector(part, BuiltIn<To, sizeof(part) / sizeof(T)>);
+        },
+        x.v);
+  } else {
+    const auto whole = __builtin_bit_cast(BuiltIn<T, W>, x.v);
+    return __builtin_bit_cast(Native<To, W>, __builtin_convertvector(whole, BuiltIn<To, W>));
+  }
 }
 
 template <class To, class T, int W>
 Pack<To, W> reinterpret(Pack<T, W> x) {
-  return __builtin_bit_cast(Native<To, W>, x.v);
+  return by_register<To, W>(std::identity(), x.v);
 }
 
 }  // namespace tensorad::TENSORAD_TARGET

@@ -10,21 +10,43 @@
 namespace tensorad::TENSORAD_TARGET {
 namespace series {
 
-// exp(r) 2^n, for |r| <= ln(2) / 2 and `rounded` = kRounder + n. The power is applied in two
-// halves, so that overflow and gradual underflow come from the multiplication.
+// exp(r) 2^n, for |r| <= ln(2) / 2 and `rounded` = kRounder + n. Overflow and gradual underflow
+// come from the scaling, which is one instruction of AVX-512 and otherwise two products.
 template <class T, int W>
 Pack<T, W> scaled_exp(Pack<T, W> r, Pack<T, W> rounded) {
+#ifdef __AVX512F__
+  const auto scaled = [](auto growth, auto n) {
+    if constexpr (kSingle<T>) {
+      return _mm512_maskz_scalef_ps(0xffff, growth, n);
+    } else {
+      return _mm512_maskz_scalef_pd(0xff, growth, n);
+    }
+  };
+  return Pack<T, W>::map(scaled, horner(r, kExpTerms<T>), rounded - kRounder<T>);
+#else
   using Bits = std::make_unsigned_t<SameSizeInt<T>>;
   const Pack<Bits, W> biased_sum = reinterpret<Bits>(rounded) + (2 * kExponentBias<T>);
   const Pack<Bits, W> half = biased_sum >> 1;
   return horner(r, kExpTerms<T>) * reinterpret<T>(half << kMantissaBits<T>) *
          reinterpret<T>((biased_sum - half) << kMantissaBits<T>);
+#endif
 }
 
 template <class T, int W>
 Pack<T, W> clamped(Pack<T, W> x, T bound) {
+#ifdef __AVX512F__  // each gives its second operand if that is NaN
+  const auto between = [](auto part, auto high) {
+    if constexpr (kSingle<T>) {
+      return _mm512_maskz_max_ps(0xffff, -high, _mm512_maskz_min_ps(0xffff, high, part));
+    } else {
+      return _mm512_maskz_max_pd(0xff, -high, _mm512_maskz_min_pd(0xff, high, part));
+    }
+  };
+  return Pack<T, W>::map(between, x, Pack<T, W>(bound));
+#else
   x = select(x > bound, bound, x);
   return select(x < -bound, -bound, x);
+#endif
 }
 
 }  // namespace series
@@ -37,10 +59,12 @@ Pack<T, W> abs(Pack<T, W> x) {
 
 template <class T, int W>
 Pack<T, W> sqrt(Pack<T, W> x) {
-  Pack<T, W> root;
-  TENSORAD_UNROLL
-  for (int i = 0; i < W; ++i) root.v[i] = std::sqrt(x.v[i]);
-  return root;
+  const auto roots = [](auto part) {
+    TENSORAD_UNROLL
+    for (size_t i = 0; i < sizeof(part) / sizeof(T); ++i) part[i] = std::sqrt(part[i]);
+    return part;
+  };
+  return Pack<T, W>::map(roots, x);
 }
 
 template <class T, int W>

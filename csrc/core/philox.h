@@ -30,19 +30,18 @@ inline constexpr uint64_t kLowWord = 0xffffffffU;
 
 // The 64-bit product of each lane's low word with b.
 inline Lanes<uint64_t> multiply_low_words(Lanes<uint64_t> a, uint32_t b) {
-  using Product = decltype(a.v);
+  const auto product = [&](auto x) {
 #ifdef __AVX512F__
-  return __builtin_bit_cast(Product, _mm512_maskz_mul_epu32(0xff, __builtin_bit_cast(__m512i, a.v),
-                                                            _mm512_set1_epi64(b)));
+    return _mm512_maskz_mul_epu32(0xff, __builtin_bit_cast(__m512i, x), _mm512_set1_epi64(b));
 #elif defined(__AVX2__)
-  return __builtin_bit_cast(
-      Product, _mm256_mul_epu32(__builtin_bit_cast(__m256i, a.v), _mm256_set1_epi64x(b)));
+    return _mm256_mul_epu32(__builtin_bit_cast(__m256i, x), _mm256_set1_epi64x(b));
 #elif defined(__SSE2__)
-  return __builtin_bit_cast(Product,
-                            _mm_mul_epu32(__builtin_bit_cast(__m128i, a.v), _mm_set1_epi64x(b)));
+    return _mm_mul_epu32(__builtin_bit_cast(__m128i, x), _mm_set1_epi64x(b));
 #else
-  return Product((a.v & kLowWord) * b);
+    return (x & kLowWord) * b;
 #endif
+  };
+  return Lanes<uint64_t>::map(product, a);
 }
 
 inline void multiply_wide(Words<double> a, uint32_t b, Words<double>& high, Words<double>& low) {

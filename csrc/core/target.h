@@ -1,4 +1,5 @@
-// Each kernel source is compiled once per target: portable, avx2, avx512 and cuda.
+// Each kernel source is compiled once per target: portable, avx2, avx512 and cuda. (Users'
+// payoffs take avx2_wide and avx512_wide instead; see vector.h.)
 // Its code lives in a namespace named after the target, so that the linker can never pick an
 // AVX-512 copy of an inline function for the portable build.
 #pragma once

@@ -1,5 +1,5 @@
 // The path loop of several assets. A lane owns a path. Log spots are sums, so the sweep back needs
-// no checkpoints: it draws each step again and subtracts it.
+// no checkpoints: it takes each step's draws again and subtracts the step.
 //
 // A Payoff::Path reads the log spots and adds to their cotangents. It has
 //   runs(step)                              whether a step comes before the payment
@@ -32,7 +32,15 @@ struct MultiKernel {
   static TeamNeeds needs(const Setup<S, Model>& setup) {
     const int64_t sums =
         kGradient && !kFew ? triangle(setup.model.count) * kTeamThreads * sizeof(N) : 0;
-    return {setup.total_count(), setup.sampling.scratch_bytes() + sums, 0};
+    const int64_t kept = keeps_draws(setup) ? setup.parameters.steps * setup.model.count : 0;
+    return {setup.total_count(), setup.sampling.scratch_bytes() + sums, kept * int64_t{sizeof(V)}};
+  }
+
+  // Reading draws from the CPU's cache is quicker than making them again.
+  TENSORAD_HOST_INLINE static bool keeps_draws(const Setup<S, Model>& setup) {
+    constexpr int64_t kMostKept = 4096;
+    return kGradient && kTeamThreads == 1 &&
+           int64_t{setup.parameters.steps} * setup.model.count <= kMostKept;
   }
 
   static const double* launch(const Call& call, const Setup<S, Model>& setup) {
@@ -89,6 +97,7 @@ class MultiKernel<S, kFew, Payoff, kGradient>::Walk {
     N interest{};
     for (int step = 0; step < setup_.parameters.steps; ++step) {
       draw(step);
+      if (keeps_draws(setup_)) each([&](int a) { kept_draw(step, a) = draws_[a]; });
       const Conditions<S> running = payoff_.runs(step);
       each([&](int a) { log_spots_[a] += keep(running, rise(step, a, shock(a))); });
       interest += keep(running, coefficient(step, kStepInterest));
@@ -122,6 +131,10 @@ class MultiKernel<S, kFew, Payoff, kGradient>::Walk {
     }
   }
 
+  [[nodiscard]] TENSORAD_INLINE V& kept_draw(int step, int a) const {
+    return reinterpret_cast<V*>(team_.quick)[(step * count_) + a];
+  }
+
   [[nodiscard]] TENSORAD_INLINE N shock(int a) const {
     N sum{};
     for_each_below<kMost, kFew>(
@@ -147,7 +160,11 @@ class MultiKernel<S, kFew, Payoff, kGradient>::Walk {
     N by_carry[kMost] = {};
     N by[Model::kCoefficients] = {};
     for (int step = setup_.parameters.steps - 1; step >= 0; --step) {
-      if (step + 1 < setup_.parameters.steps) draw(step);
+      if (keeps_draws(setup_)) {
+        each([&](int a) { draws_[a] = kept_draw(step, a); });
+      } else if (step + 1 < setup_.parameters.steps) {
+        draw(step);
+      }
       if (const int point = point_after(step); point > 0) payoff_.pull_back(point, interest);
       const Conditions<S> running = payoff_.runs(step);
       by[kStepInterest] += keep(running, payoff_.by_interest());

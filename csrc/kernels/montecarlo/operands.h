@@ -103,10 +103,10 @@ TENSORAD_KERNEL_SET(mc_local_vol_price);
 TENSORAD_KERNEL_SET(mc_local_vol_simulate);
 TENSORAD_KERNEL_SET(mc_multi_gbm_price);
 TENSORAD_KERNEL_SET(mc_multi_gbm_simulate);
-TENSORAD_KERNEL_SET(mc_gbm_user_price);
-TENSORAD_KERNEL_SET(mc_heston_user_price);
-TENSORAD_KERNEL_SET(mc_local_vol_user_price);
-TENSORAD_KERNEL_SET(mc_multi_gbm_user_price);
+TENSORAD_WIDE_KERNEL_SET(mc_gbm_user_price);
+TENSORAD_WIDE_KERNEL_SET(mc_heston_user_price);
+TENSORAD_WIDE_KERNEL_SET(mc_local_vol_user_price);
+TENSORAD_WIDE_KERNEL_SET(mc_multi_gbm_user_price);
 TENSORAD_KERNEL_SET(mc_loadings);
 TENSORAD_KERNEL_SET(mc_exercise);
 

@@ -34,10 +34,14 @@ struct Arithmetic {
     return select(primal(condition) != V(), yes, no);
   }
 
-  // From exp(-|x|), which cannot overflow.
+  // Where the exponential overflows, the result is 0 as it should be, but a tangent would be NaN.
   TENSORAD_INLINE static N sigmoid(In x) {
-    const N decay = quick_exp(-magnitude(x));
-    return select(primal(x) < V(), decay, N(T(1))) * quick_inverse(decay + T(1));
+    const V value = quick_inverse(quick_exp(-primal(x)) + T(1));
+    if constexpr (kDepth<N> == 0) {
+      return value;
+    } else {
+      return x.chain(value, value * (V(T(1)) - value));
+    }
   }
 
   TENSORAD_INLINE static N softplus(In x) {

@@ -1,4 +1,4 @@
-// The CPU's Code for roles.h. It takes a SIMD register of paths through one instruction at a time.
+// The CPU's Code for roles.h. It takes a pack of paths through one instruction at a time.
 #pragma once
 
 #include "kernels/user_payoff/arithmetic.h"
@@ -48,6 +48,8 @@ class Interpreter {
           TENSORAD_ARITHMETIC(TENSORAD_COMPUTE)
           TENSORAD_READS(TENSORAD_READ)
           TENSORAD_WRITES(TENSORAD_WRITE)
+        default:
+          __builtin_unreachable();
       }
     }
   }

@@ -164,9 +164,9 @@ def _matmul(a: Any, other: Any) -> Traced:
     return _sum(a[..., None] * (b if a.ndim == 1 else b[..., None, :, :]), -2)
 
 
-def _to(x: Any, *args: Any, **kwargs: Any) -> Traced:
+def _to(value: Any, *args: Any, **kwargs: Any) -> Traced:
     """All real numbers have the simulation's dtype, and a payoff has no device of its own."""
-    x = lift(x)
+    x = lift(value)
     for target in (*args, *kwargs.values()):
         dtype = target.dtype if isinstance(target, Traced | Tensor) else target
         if dtype is torch.bool:

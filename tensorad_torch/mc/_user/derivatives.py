@@ -11,7 +11,10 @@ def _through(graph: Graph, number: int, i: int, seed: int) -> int:
     A seed that a branch has zeroed is zeroed afterwards, so that the branch not taken gives no NaN.
     """
     operation, operands, _ = graph[seed]
-    if operation != "where" or graph.zero not in operands[1:] or graph[number].operation == "where":
+    if operation == "negate":  # signs move outwards, until a sum absorbs them
+        return graph.apply("negate", _through(graph, number, i, *operands))
+    is_harmless = graph[number].operation in ("where", "add", "subtract", "negate")
+    if operation != "where" or graph.zero not in operands[1:] or is_harmless:
         return _scaled(graph, number, i, seed)
     sides = (x if x == graph.zero else _scaled(graph, number, i, x) for x in operands[1:])
     return graph.apply("where", operands[0], *sides)

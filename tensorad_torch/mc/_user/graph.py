@@ -128,6 +128,13 @@ class Graph:
         match operation:
             case "add" if first == self.zero:
                 return last
+            case "add" | "subtract" if self[last].operation == "negate":
+                opposite = "subtract" if operation == "add" else "add"
+                return self.apply(opposite, first, *self[last].operands)
+            case "add" if self[first].operation == "negate":
+                return self.apply("subtract", last, *self[first].operands)
+            case "subtract" if self[first].operation == "negate":
+                return self.apply("negate", self.apply("add", *self[first].operands, last))
             case "multiply" if first in (self.zero, self.one):
                 return first if first == self.zero else last
             case "subtract" if last == self.zero:

@@ -1,7 +1,7 @@
 """From a pass's expressions to the text that csrc/kernels/user_payoff/program.h reads."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
 from typing import TypeAlias
@@ -84,8 +84,16 @@ class _Registers:
         return self.free.pop() if self.free else next(self._numbers)
 
 
+def _by_depth(nodes: dict[int, Node]) -> list[int]:
+    """So that the processor overlaps chains, each of which waits on its last result."""
+    depths: dict[int, int] = {}
+    for number, node in nodes.items():
+        depths[number] = 1 + max((depths[x] for x in node.operands), default=0)
+    return sorted(nodes, key=lambda x: (depths[x], nodes[x].operation != "variable"))
+
+
 class _Writer:
-    """Writes one routine, in the order of the nodes' numbers. `held` nodes are in registers."""
+    """Writes one routine. The `held` nodes are in registers already."""
 
     def __init__(
         self, graph: Graph, routine: Routine, registers: _Registers, held: dict[int, int]
@@ -97,37 +105,51 @@ class _Writer:
             name: graph.insert(Node("copy", (x,))) if graph[x].operation == "variable" else x
             for name, x in routine.assignments.items()
         }
-        nodes = self._fused([*(x for _, _, x in routine.writes), *sources.values()])
-        last_use = {x: number for number, node in nodes.items() for x in node.operands}
-        targets = {x: name for name, x in sources.items()}
-        writes: dict[int, list[str]] = {}
+        self._nodes = self._fused([*(x for _, _, x in routine.writes), *sources.values()])
+        self._targets = {x: name for name, x in sources.items()}
+        self._unread = Counter(x for node in self._nodes.values() for x in node.operands)
+        self._temporaries: set[int] = set()
+        writes: dict[int, list[tuple[str, int]]] = {}
         for port, index, x in routine.writes:
-            writes.setdefault(x, []).append(f"{port} {{}} {index}")
-        temporaries: set[int] = set()
+            writes.setdefault(x, []).append((port, index))
 
-        for number, node in nodes.items():
+        for number in _by_depth(self._nodes):
+            node = self._nodes[number]
+            self._unread.subtract(node.operands)
             if node.operation == "variable":
                 self._places[number] = registers.of_variable(node.label)
             elif number not in held:
-                old = graph.leaf("variable", targets[number]) if number in targets else None
-                is_last = old is not None and (
-                    old not in nodes or max(old, last_use.get(old, 0)) <= number
-                )
-                if is_last and len(node.operands) <= 2 + (node.operation not in _EXTREMES):
-                    self._places[number] = registers.of_variable(targets[number])
-                else:
-                    self._places[number] = registers.temporary()
-                    temporaries.add(number)
+                self._places[number] = self._register_for(number)
                 self._compute(self._places[number], node)
-            self.lines += [line.format(self._places[number]) for line in writes.get(number, ())]
-            for x in sorted(temporaries.intersection((number, *node.operands))):
-                if last_use.get(x, x) == number and x not in targets:
-                    temporaries.remove(x)
-                    registers.free.append(self._places[x])
+            self.lines += [
+                f"{port} {self._places[number]} {i}" for port, i in writes.get(number, ())
+            ]
+            self._release(
+                x
+                for x in (number, *node.operands)
+                if not self._unread[x] and x not in self._targets
+            )
         for name, x in sources.items():
             if self._places[x] != registers.of_variable(name):
                 self.lines.append(f"copy {registers.of_variable(name)} {self._places[x]}")
-        registers.free += [self._places[x] for x in sorted(temporaries)]
+        self._release(sorted(self._temporaries))
+
+    def _register_for(self, number: int) -> int:
+        """That of the variable it is for, if nothing will read the old value again."""
+        operation, operands, _ = self._nodes[number]
+        is_one_instruction = operation not in _EXTREMES or len(operands) == 2
+        if number in self._targets and is_one_instruction:
+            name = self._targets[number]
+            if not self._unread[self._graph.leaf("variable", name)]:
+                return self._registers.of_variable(name)
+        self._temporaries.add(number)
+        return self._registers.temporary()
+
+    def _release(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            if number in self._temporaries:
+                self._temporaries.remove(number)
+                self._registers.free.append(self._places[number])
 
     def _fused(self, roots: list[int]) -> dict[int, Node]:
         """The nodes to compute. A product whose only use is a sum becomes part of it."""
