@@ -21,7 +21,7 @@ template <class T>
 using Register = T;
 #else
 template <class S>
-inline constexpr int kWidth = kPackRegisters * kRegisterBytes / sizeof(Element<S>);
+inline constexpr int kWidth = kPackRegisters * (kRegisterBytes / sizeof(Element<S>));
 inline constexpr int kTeamThreads = 1;
 template <class T>
 using Register = Pack<T, kWidth<T>>;

@@ -9,6 +9,7 @@
 namespace tensorad {
 namespace {
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
 #define TENSORAD_DRIVER_CALL(name) decltype(&::name) name = library.find(#name)
 struct Driver {
   SharedLibrary library{{"libcuda.so.1"}, "is NVIDIA's driver"};

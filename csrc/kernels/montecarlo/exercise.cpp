@@ -80,6 +80,8 @@ struct Regression {
     }
   };
 
+  static constexpr int kRanked = kFeatures > 5 ? 3 : 1;  // assets that the features tell apart
+
   // Money is discounted to time 0.
   struct View {
     V cash;                // on exercise
@@ -115,7 +117,7 @@ struct Regression {
       size += abs(weight * own[a * paths]);
       spot *= side;
       TENSORAD_UNROLL
-      for (int rank = 0; rank < (kFeatures > 5 ? 3 : 1); ++rank) {
+      for (int rank = 0; rank < kRanked; ++rank) {
         const Conditions<T> ahead = spot > ranked[rank];
         const V behind = select(ahead, ranked[rank], spot);
         ranked[rank] = select(ahead, spot, ranked[rank]);
@@ -140,24 +142,32 @@ struct Regression {
     f[4] = f[3] * a;
     if constexpr (kFeatures > 5) {
       const auto follower = [&](int rank) {
-        const V x = is_basket ? ranked[rank - 1] * unit : ((ranked[rank] * side) - strike) * unit;
-        // Behind the worst of the assets, nothing else bounds it.
-        return convert<double>(
-            x * (kind == mc::kWorstOf ? quick_inverse(abs(x) + T(1)) : result.scale));
+        const V x = is_basket ? ranked[rank - 1] : (ranked[rank] * side) - strike;
+        return bounded(x * unit, result.scale);
       };
       const Wide<T> b =
           assets > 1
               ? follower(1)
               : convert<double>(sqrt(variances.row(contract).load((at * paths) + first, count)));
-      const Wide<T> c = assets > 2 ? follower(2) : a * b * b;
-      f[4] = b;
-      f[5] = b * b;
-      f[6] = a * b;
-      f[7] = c;
-      f[8] = assets > 2 ? a * c : f[2] * b;
-      f[9] = assets > 2 ? b * c : f[5] * b;
+      mix_in(b, assets > 2 ? follower(2) : a * b * b, f);
     }
     return result;
+  }
+
+  // Behind the worst of the assets, the leader's scale does not bound a follower.
+  [[nodiscard]] TENSORAD_INLINE Wide<T> bounded(const V& follower, const V& scale) const {
+    return convert<double>(follower *
+                           (kind == mc::kWorstOf ? quick_inverse(abs(follower) + T(1)) : scale));
+  }
+
+  // Two more variables join the powers of the first.
+  TENSORAD_INLINE void mix_in(const Wide<T>& b, const Wide<T>& c, Wide<T>* f) const {
+    f[4] = b;
+    f[5] = b * b;
+    f[6] = f[1] * b;
+    f[7] = c;
+    f[8] = assets > 2 ? f[1] * c : f[2] * b;
+    f[9] = assets > 2 ? b * c : f[5] * b;
   }
 
   [[nodiscard]] TENSORAD_INLINE Conditions<T> is_exercised(int64_t contract, int at,

@@ -69,13 +69,7 @@ struct MultiFinalKernel {
       for (int mirror = 0; mirror < mirrors; ++mirror) {
         if (mirror > 0) each(count(), [&](int a) { draws[a] = -draws[a]; });
         V growths[kMost];
-        each(count(), [&](int a) {
-          V shock = kAssets > 0 ? means[a] : 0;
-          each(a + 1, [&](int b) {
-            shock += draws[b] * (kAssets > 0 ? held_loadings : loadings)[triangle(a, b)];
-          });
-          growths[a] = quick_exp2(kAssets > 0 ? shock : (shock * deviation) + means[a]);
-        });
+        grow(draws, kAssets > 0 ? held_loadings : loadings, means, deviation, growths);
         gain += pay(is_basket, sampler.live(), strike, sizes, growths, draws, sums);
       }
       const Wide<T> wide = convert<double>(gain);
@@ -117,6 +111,16 @@ struct MultiFinalKernel {
   template <class Body>
   TENSORAD_INLINE static void each(int count, Body body) {
     for_each_below<kMost, kUnrolled>(count, body);
+  }
+
+  // With a fixed number of assets, the loadings have the deviation in them.
+  TENSORAD_INLINE void grow(const V* draws, const T* loadings, const T* means, T deviation,
+                            V* growths) const {
+    each(count(), [&](int a) {
+      V shock = kAssets > 0 ? means[a] : 0;
+      each(a + 1, [&](int b) { shock += draws[b] * loadings[triangle(a, b)]; });
+      growths[a] = quick_exp2(kAssets > 0 ? shock : (shock * deviation) + means[a]);
+    });
   }
 
   // One path's gain. It adds the path to the sums.

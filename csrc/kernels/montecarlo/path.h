@@ -129,7 +129,8 @@ class PathKernel<S, Model, Payoff, kGradient>::Walk {
   }
 
   [[nodiscard]] TENSORAD_INLINE N& checkpoint(int block, int field) const {
-    return checkpoints_[((block * kCheckpointSize) + field) * kTeamThreads];
+    const int place = ((block * kCheckpointSize) + field) * kTeamThreads;
+    return checkpoints_[place];
   }
 
   [[nodiscard]] TENSORAD_INLINE int block_count() const {

@@ -93,7 +93,7 @@ class PseudoRandom {
   TENSORAD_INLINE void normals(uint32_t index, uint32_t stream, V* draws) const {
     const Block bits = block(index, stream);
     TENSORAD_UNROLL
-    for (int i = 0; i < kPairs; ++i) pair(bits, i, draws[2 * i], draws[(2 * i) + 1]);
+    for (int i = 0; i < 2 * kPairs; i += 2) pair(bits, i / 2, draws[i], draws[i + 1]);
   }
 
   [[nodiscard]] TENSORAD_INLINE const Philox<kHoldsKeys>& philox() const { return philox_; }

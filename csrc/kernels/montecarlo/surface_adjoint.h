@@ -130,6 +130,7 @@ class SurfaceAdjoint {
   // Totals the later row's sums, and the earlier one's too if the step skips a row. Returns which
   // sums are then the later.
   template <bool kShared>
+  // NOLINTNEXTLINE(readability-non-const-parameter): the team adds to the bins
   TENSORAD_OUTLINE static int leave(T* sums, double* bins, Departure step) {
     for (int row = step.from + step.spots; row >= larger(step.from, step.to + (2 * step.spots));
          row -= step.spots) {
