@@ -47,8 +47,10 @@ def host_array(label: str, name: str, value: object) -> NDArray[Any]:
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
+        has_tensors = isinstance(value, list | tuple) and any(isinstance(x, Tensor) for x in value)
+        cause = "join tensors with torch.stack" if has_tensors else error
         raise TypeError(
-            f"{label}: {name} must be a number, a tensor or an array of numbers ({error})"
+            f"{label}: {name} must be a number, a tensor or an array of numbers ({cause})"
         ) from None
     if array.dtype.kind == "O" and all(_is_number(x) for x in array.flat):  # from pandas
         array = array.astype(np.float64)

@@ -98,6 +98,7 @@ def test_nvrtc_compiles_every_instruction(cache):
     class Everything(mc.Payoff):
         def finish(self, state, spot):
             x = torch.nn.functional.softplus(spot.log().abs().sqrt() ** spot).tanh().exp()
+            x = x.log1p().logaddexp(spot)
             return torch.where(x <= spot, x.sigmoid() / spot, -x).clamp(-1, 1) * (x < 2) * (x == 3)
 
     for number in (FLOAT, DOUBLE, DUAL):

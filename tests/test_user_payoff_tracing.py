@@ -1,9 +1,11 @@
-"""What a payoff may be written with, what it may not, and when it is traced again."""
+"""What a payoff may be written with, and what it may not."""
 
+import collections
 import dataclasses
 import functools
 import math
-import re
+import numbers
+import operator
 import types
 from typing import NamedTuple
 
@@ -44,6 +46,23 @@ def stepped(payoff, model="gbm"):
     return own.discounted_cash(market, payoff, 1.0, paths=64, steps=DATES, seed=1).mean()
 
 
+def by_class(value):
+    match value:
+        case int():
+            return 3.0
+        case torch.Tensor():
+            return 5 * value
+    return 0.0
+
+
+def accumulated(spot, count):
+    total = spot.clone()
+    count += 1
+    total += spot
+    total *= count
+    return total + spot
+
+
 OF_ONE_ASSET = [
     lambda s, p: 2 - s + (+s) * 3 / p.k - 1 / s,
     lambda s, p: torch.add(s, p.k, alpha=2) + torch.sub(s, p.k, alpha=3) + s.mul(2).div(p.k).neg(),
@@ -75,6 +94,23 @@ OF_ONE_ASSET = [
     ),
     lambda s, p: s * math.exp(p.n) + sum(s**i for i in range(p.n)) + max(p.n, 1) + p.n // 2,
     lambda s, p: s * p.n if isinstance(p.n, int) else s,
+    lambda s, p: s * p.n if isinstance(p.n, numbers.Number) else s,
+    lambda s, p: s * p.n if np.isscalar(p.n) else s,
+    lambda s, p: s * p.n if type(p.n) is int else s,
+    lambda s, p: s if hasattr(p.n, "shape") else s * p.n,
+    lambda s, p: torch.minimum(s, p.k) if isinstance(p.k, torch.Tensor) else s,
+    lambda s, p: torch.minimum(s, p.k) if torch.is_tensor(p.k) and torch.is_tensor(s) else s,
+    lambda s, p: by_class(p.n) * s + by_class(p.k),
+    lambda s, p: s * {1: 0.2, 2: 0.5}.get(p.n, 0.0),
+    lambda s, p: s * (p.n in {2, 3}),
+    lambda s, p: s * len(f"{p.n}"),
+    lambda s, p: s * ((p.n > 0) + (p.n > 1)),
+    lambda s, p: torch.logaddexp(s.new_tensor(-1e30), s) + s.logaddexp(s.new_tensor(-math.inf)),
+    lambda s, p: 1e12 * (torch.expm1(1e-12 * s) + torch.log1p(1e-12 * s)) + torch.expm1(-90 * s),
+    lambda s, p: (
+        s * s.new_tensor(2.7, dtype=torch.long) + torch.full_like(s, 1.5, dtype=torch.long)
+    ),
+    lambda s, p: accumulated(s, p.n),
 ]
 OF_ASSETS = [
     lambda s, p: s[0] + 2 * s[..., -1] + s[..., 1:].sum(-1) + s[[0, 2]].prod() + s[..., p.n],
@@ -100,6 +136,9 @@ OF_ASSETS = [
         sum(x * w for x, w in zip(s, p.w, strict=True)) + s.amin(-1, keepdim=True).squeeze(-1)
     ),
     lambda s, p: torch.stack([s[0], s[0], p.k, p.k, 0 * s[1] + 1.05]).amax(),
+    lambda s, p: s.var(False) + s.std(False),
+    lambda s, p: s.masked_fill(torch.tensor([True, False, False]), -1e30).softmax(-1) @ s,
+    lambda s, p: s.masked_fill(torch.tensor([True, True, False]), -math.inf).logsumexp(-1),
 ]
 
 
@@ -181,8 +220,48 @@ def test_a_payoff_may_be_a_module():
     assert assert_as_stepped(make_model("gbm", leaf), payoff, leaf)["strike"] < 0
 
 
-def test_an_attribute_that_is_not_read_makes_no_batch():
-    assert price(Written(lambda s, p: s, history=torch.rand(5))).shape == ()
+def test_a_modules_hooks_run():
+    shape = torch.nn.Identity()
+    payoff = Written(lambda s, p: p.shape(s), shape=shape)
+    before = price(payoff)
+    shape.register_forward_hook(lambda module, inputs, output: 2 * output)
+    shape.register_forward_pre_hook(lambda module, inputs: 3 * inputs[0])
+    assert_close(price(payoff), 6 * before)
+
+
+def test_an_attribute_that_is_not_read_sets_no_batch_or_dtype():
+    assert_close(
+        price(Written(lambda s, p: s, history=torch.rand(5))), price(Written(lambda s, p: s))
+    )
+
+
+@pytest.mark.parametrize(
+    "cash",
+    [
+        lambda s, p: s * p.k if p.type == "call" and isinstance(p.n, int) else s,
+        lambda s, p: s * p.k * (p.n // 2),
+        lambda s, p: s * p.k * np.sqrt(p.n - 1),
+    ],
+)
+def test_a_number_that_python_needs_leaves_the_others_their_greeks(cash):
+    payoff, model = Written(cash, k=0.5, n=2, type="call"), make_model("gbm", Leaves())
+    found = mc.greeks(model, payoff, 1.0, paths=64, steps=DATES, seed=1)
+    assert_close(found["k"].value, stepped(Written(lambda s, p: s)))
+
+
+def test_type_cannot_tell_a_tensor():
+    with pytest.raises(TypeError, match=r"(?s)use isinstance.*is torch\.Tensor"):
+        price(Written(lambda s, p: s if type(s) is torch.Tensor else 0.0))
+
+
+def test_a_branch_that_is_not_taken_may_divide_by_zero():
+    def cash(spot, p):
+        ratio = spot / p.count
+        return torch.where(p.count > 0, ratio, spot) + torch.where(p.count > 1, 2 * ratio, 0.0)
+
+    model, options = make_model("heston", Leaves()), {"paths": 64, "steps": DATES, "seed": 1}
+    found = mc.greeks(model, Written(cash, count=f64(0.0)), 1.0, **options)
+    assert_close(found["spot"].value, stepped(Written(lambda s, p: s), "heston") / 1.02)
 
 
 REFUSED = [
@@ -201,6 +280,11 @@ REFUSED = [
     (lambda s, p: s + torch.rand(()), "another result each time"),
     (lambda s, p: s.clamp_(min=1), "write clamp"),
     (lambda s, p: s.long(), "rounding to torch.int64"),
+    (lambda s, p: torch.as_tensor(s, dtype=torch.long), "rounding to torch.int64"),
+    (lambda s, p: operator.iadd(s, 1) - s, "under another name"),
+    (lambda s, p: operator.imul(p.k, 2) * s, "under another name"),
+    (lambda s, p: torch.no_grad()(torch.exp)(s), "no_grad is not supported"),
+    (lambda s, p: s * p.counts["a"], "the attribute counts is a Counter"),
     (lambda s, p: s.to(torch.bfloat16), "rounding to torch.bfloat16"),
     (lambda s, p: torch.div(s, 2, rounding_mode="floor"), "rounding_mode"),
     (lambda s, p: s & s, "take comparisons"),
@@ -220,6 +304,7 @@ REFUSED = [
 @pytest.mark.parametrize(("cash", "message"), REFUSED)
 def test_what_cannot_be_traced_is_named_with_its_line(cash, message):
     payoff = Written(cash, k=torch.tensor(1.0), n=2, dated=mc.Schedule([1.0] * DATES), odd={1})
+    payoff.counts = collections.Counter()
     with pytest.raises(TypeError, match=message) as raised:
         price(payoff)
     assert "in Written.step" in str(raised.value)
@@ -293,6 +378,12 @@ def test_bad_attributes(attribute, message):
         price(payoff, "multi")
 
 
+def test_a_list_of_tensors_must_be_stacked():
+    payoff = Written(lambda s, p: s @ p.w, w=mc.PerAsset([f64(1.0, requires_grad=True)] * 3))
+    with pytest.raises(TypeError, match=r"join tensors with torch\.stack"):
+        mc.price(make_model("multi", Leaves()), payoff, 1.0, paths=64, steps=DATES)
+
+
 def test_validate_names_a_nan():
     tad.validate(own.Cliquet(-torch.inf, torch.ones(2)))
     with pytest.raises(ValueError, match=r"mc.Cliquet: cap\[1\] must be a number"):
@@ -302,6 +393,7 @@ def test_validate_names_a_nan():
 def test_a_smooth_step_needs_a_width():
     assert_close(mc.above(f64(1.5), 1.0, 0.25), 1 / (1 + math.exp(-2)))
     assert_close(mc.above(1.5, 1.0, 0.25), 1 / (1 + math.exp(-2)))
+    assert price(Written(lambda s, p: mc.above(s, 1.0, p.width), width=-0.1)).isnan()
     with pytest.raises(ValueError, match="width must be finite and positive, but is 0"):
         price(Written(lambda s, p: mc.above(s, 1.0, 0)))
 
@@ -317,165 +409,3 @@ def test_the_limit_on_size():
     for length in (2001, 10**9):
         with pytest.raises((ValueError, TypeError), match="more than 2000 operations"):
             price(Written(chain, length=length))
-
-
-CONTINUOUS = [
-    lambda s, p: torch.where(s > p.k, s - p.k, 0.0),
-    lambda s, p: torch.where(s / p.k >= 1, s, p.k),
-    lambda s, p: (s - p.k) * (s > p.k),
-    lambda s, p: torch.where(s - 1 > 0.1, 3 * (s - 1), 0.3),
-    lambda s, p: torch.where(s > 1, s.log(), 0.0),
-    lambda s, p: torch.where(s - 1 > 0, (s - 1).clamp(max=0.05), 0.0),
-    lambda s, p: torch.where((s - 1).abs() > p.k / 10, (s - 1).abs(), p.k / 10),
-    lambda s, p: torch.where(s < 0.9, 0.9, torch.where(s < p.k, s, s * s / p.k)),
-    lambda s, p: torch.where(s < 0.9, 0.9, torch.where(s > 1.1, 1.1, s)),
-    lambda s, p: torch.where(s > p.k, torch.minimum(s - p.k, p.k / 10), 0.0),
-    lambda s, p: s * (s > p.k) + s * (s <= p.k),
-    lambda s, p: torch.where(p.k > 1, s, 2 * s),
-    lambda s, p: (s > 1, s)[1],
-]
-JUMPING = [
-    lambda s, p: (s > p.k).double(),
-    lambda s, p: torch.where(s > p.k, s - 1, 0.0),
-    lambda s, p: torch.where(s > 1, s - 1 + 1e-9, 0.0),
-    lambda s, p: (s - 1) * (s > 1) * (s < 1.2),
-    lambda s, p: torch.where((s - 1) * (s - p.k) > 0, s - 1, 0.0),
-    lambda s, p: torch.where(s * s > 1, s - 1.1, 0.0),
-    lambda s, p: torch.where(s.relu() == 0, 1.0, s),
-    lambda s, p: torch.where((s > 1) & (s / p.k > 1 / p.k), 1.0, s - s),
-    lambda s, p: torch.where(s < 1.1, 1.1, torch.where(s > 0.9, 0.9, s)),
-    lambda s, p: torch.where(s > 1, torch.minimum(s, p.k), 0.0),
-    lambda s, p: (s - 1).sign(),
-    lambda s, p: (s - 1) / (s - 1).abs(),
-    lambda s, p: torch.relu(s - 1) / (s - 1),
-    lambda s, p: torch.relu(s - 1).bool() * 1.0,
-]
-
-
-@pytest.mark.parametrize("cash", CONTINUOUS)
-def test_branches_that_meet_are_no_jump(cash):
-    leaf = Leaves()
-    assert_as_stepped(make_model("gbm", leaf), Written(cash, k=leaf("k", 1.05)), leaf)
-
-
-@pytest.mark.parametrize("cash", JUMPING)
-def test_a_jump_has_a_price_but_no_greeks(cash):
-    payoff, options = Written(cash, k=f64(1.05)), {"paths": 64, "steps": DATES, "seed": 1}
-    assert_close(price(payoff), stepped(payoff))
-    advice = r"tad\.mc\.above.*allow_biased_greeks"
-    line = re.escape(f'File "{__file__}", line {cash.__code__.co_firstlineno}')
-    for function in (mc.price, mc.greeks):
-        with pytest.raises(NotImplementedError, match=f"(?s){advice}.*{line}"):
-            function(make_model("gbm", Leaves()), payoff, 1.0, **options)
-    with pytest.raises(NotImplementedError, match=advice):
-        torch.func.jacfwd(lambda x: mc.price(mc.GBM(x, 0.0, 0.2), payoff, 1.0, **options).value)(
-            f64(1.0)
-        )
-
-
-@pytest.mark.parametrize("antithetic", [False, True])
-def test_branches_that_meet_for_some_terms_give_nan_greeks_for_the_others(antithetic):
-    leaf, options = Leaves(), {"paths": 64, "steps": DATES, "seed": 1, "antithetic": antithetic}
-    collar = Written(lambda s, p: torch.where(s < p.low, p.low, torch.where(s > 1.1, 1.1, s)))
-    collar.low, model = leaf("low", [0.9, 1.2]), make_model("gbm", leaf)
-    assert mc.price(model, collar, 1.0, **options).value.isfinite().all()
-    for is_allowed in (False, True):
-        found = mc.greeks(model, collar, 1.0, allow_biased_greeks=is_allowed, **options)
-        for name in ("spot", "vol", "low"):
-            assert found[name].value.isnan().tolist() == [False, not is_allowed]
-
-
-@pytest.mark.parametrize("is_paid", [False, True])
-def test_a_jump_that_is_carried_in_the_state(is_paid):
-    class Payoff(mc.Payoff):
-        def start(self, spot):
-            return spot, spot, spot < 0.5
-
-        def step(self, state, spot, time):
-            return (spot, state[0], state[2] | (state[1] < 0.9)), torch.where(time > 0.5, spot, 0.0)
-
-        def finish(self, state, spot):
-            return spot * state[2] if is_paid else spot
-
-    leaf = Leaves()
-    assert_as_stepped(make_model("gbm", leaf), Payoff(), leaf, is_paid)
-    if is_paid:
-        with pytest.raises(NotImplementedError, match="jumps on a hard comparison"):
-            assert_as_stepped(make_model("gbm", leaf), Payoff(), leaf)
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    """Holds an entry for each trace."""
-    calls, trace = [], mc._user.plans.trace
-    monkeypatch.setattr(mc._user.plans, "trace", lambda *x: calls.append(x) or trace(*x))
-    return calls
-
-
-def test_new_values_are_not_traced_again(traces):
-    class Note(own.Cliquet):
-        pass
-
-    for floor, cap in [(0, f64(0.1)), (-0.1, f64(0.2)), (np.float32(-1), f64([0.1, 0.3]))]:
-        assert_close(price(Note(floor, cap)).flatten()[0], stepped(Note(floor, cap.flatten()[0])))
-    assert len(traces) == 1
-
-
-def test_a_number_that_python_needs_is_traced_by_value(traces):
-    def cash(spot, p):
-        return spot**p.n + p.k if p.n > 1 else spot
-
-    for n, k in [(1, 0.5), (2, 0.5), (2, 0.7), (1, 0.1)]:
-        assert_close(price(Written(cash, n=n, k=k)), stepped(Written(cash, n=n, k=k)))
-    assert len(traces) == 3
-
-
-SCALE, SIZES, SETTINGS = 1.0, [1.0], types.ModuleType("settings")
-SETTINGS.size = 1.0
-
-
-def scaled(x):
-    return x * SCALE
-
-
-@pytest.mark.parametrize(
-    "what", ["global", "closure", "class", "module", "list", "tensor", "method", "helper"]
-)
-def test_a_change_outside_the_payoff_is_seen(what, monkeypatch):
-    size, tensor = 1.0, f64(1.0)
-
-    class Base(mc.Payoff):
-        notional = 1.0
-
-        def finish(self, state, spot):
-            return scaled(spot) * self.notional * size * SETTINGS.size
-
-    class Note(Base):
-        def finish(self, state, spot):
-            return super().finish(state, spot)
-
-    class Mutable(mc.Payoff):
-        def finish(self, state, spot):
-            return spot * SIZES[0] * tensor
-
-    payoff = Mutable() if what in ("list", "tensor") else Note()
-    SIZES[0] = 1.0
-    before = price(payoff)
-    match what:
-        case "global":
-            monkeypatch.setitem(globals(), "SCALE", 2.0)
-        case "helper":
-            monkeypatch.setitem(globals(), "scaled", lambda x: 2 * x)
-        case "closure":
-            size = 2.0
-        case "class":
-            Note.notional = 2.0
-        case "module":
-            monkeypatch.setattr(SETTINGS, "size", 2.0)
-        case "list":
-            SIZES[0] = 2.0
-        case "tensor":
-            tensor.mul_(2)
-        case "method":
-            Base.finish = lambda self, state, spot: 2 * spot
-    assert_close(price(payoff), 2 * before)

@@ -107,10 +107,17 @@ class Simulation:
         for name in ("dividend", "rebate"):
             if not for_greeks and _is_zero(named.get(name)):
                 del named[name]
-        self._place(named, sampling)
-        self._take_dates(sampling, maturity)
-        if self.user is not None:
+        while True:
+            self._place(named, sampling)
+            self._take_dates(sampling, maturity)
+            if self.user is None:
+                break
             self._take_attributes(self.user, type(model) is GBM, for_greeks, sampling.device)
+            # Only the trace shows which attributes are read, and the others have no say.
+            dtype = common_dtype([*named.values(), *(x.value for x in self.attributes.values())])
+            if sampling.dtype is not None or dtype is self.dtype:
+                break
+            sampling = sampling._replace(dtype=dtype, seed=self.seed)
 
     def price(
         self,

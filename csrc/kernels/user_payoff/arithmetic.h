@@ -19,6 +19,7 @@ struct Arithmetic {
   TENSORAD_INLINE static N inverse(In x) { return quick_inverse(x); }
   TENSORAD_INLINE static N exponential(In x) { return quick_exp(x); }
   TENSORAD_INLINE static N logarithm(In x) { return quick_log(x); }
+  TENSORAD_INLINE static N log_one_plus(In x) { return log1p(x); }
   TENSORAD_INLINE static N root(In x) { return quick_sqrt(x); }
   TENSORAD_INLINE static N add(In a, In b) { return a + b; }
   TENSORAD_INLINE static N subtract(In a, In b) { return a - b; }
@@ -32,6 +33,19 @@ struct Arithmetic {
   TENSORAD_INLINE static N equal(In a, In b) { return truth(primal(a) == primal(b)); }
   TENSORAD_INLINE static N where(In condition, In yes, In no) {
     return select(primal(condition) != V(), yes, no);
+  }
+
+  // A product in which a zero seed cancels a slope that is not finite.
+  TENSORAD_INLINE static N scale(In seed, In slope) {
+    return select(primal(seed) != V() || abs(primal(slope)) < V(kInfinity<T>), seed * slope, N());
+  }
+
+  // From the larger one, so that nothing cancels. Infinities of one sign have no difference.
+  TENSORAD_INLINE static N log_add_exp(In a, In b) {
+    const auto leads = primal(a) > primal(b);
+    const N high = select(leads, a, b);
+    const N sum = high + log1p(quick_exp(select(leads, b, a) - high));
+    return select(primal(a) == primal(b) && abs(primal(a)) == V(kInfinity<T>), high, sum);
   }
 
   // Where the exponential overflows, the result is 0 as it should be, but a tangent would be NaN.

@@ -11,6 +11,7 @@
   X(inverse, 1)                \
   X(exponential, 1)            \
   X(logarithm, 1)              \
+  X(log_one_plus, 1)           \
   X(root, 1)                   \
   X(sigmoid, 1)                \
   X(tanh, 1)                   \
@@ -18,8 +19,10 @@
   X(add, 2)                    \
   X(subtract, 2)               \
   X(multiply, 2)               \
+  X(scale, 2)                  \
   X(divide, 2)                 \
   X(power, 2)                  \
+  X(log_add_exp, 2)            \
   X(minimum, 2)                \
   X(maximum, 2)                \
   X(less, 2)                   \

@@ -101,6 +101,9 @@ def _variance(
     *,
     correction: float = 1,
 ) -> Traced:
+    if isinstance(dim, bool):  # the form var(x, unbiased)
+        return _variance(x, None, dim)
+
     def combine(parts: list[Traced]) -> Traced:
         mean = _total(parts) / len(parts)
         return apply(
@@ -185,7 +188,7 @@ def _full(
     dtype: torch.dtype | None = None,
     device: Any = None,
 ) -> Traced:
-    filled = _moved(value, np.broadcast_to, tuple(shape))
+    filled = _moved(as_traced(value, dtype), np.broadcast_to, tuple(shape))
     return flag(filled) if (dtype or lift(like).dtype) is torch.bool else Traced(filled.nodes)
 
 
@@ -200,11 +203,9 @@ def _new(value: float) -> Callable[..., Traced]:
 def as_traced(data: Any, dtype: torch.dtype | None = None, device: Any = None) -> Traced:
     if isinstance(data, list | tuple):
         return _joined(np.stack, [as_traced(x, dtype) for x in data])
-    return (
-        _to(data, dtype)
-        if dtype is None or dtype.is_floating_point or dtype is torch.bool
-        else lift(data)
-    )
+    if isinstance(data, Traced) or dtype is None or dtype.is_floating_point:
+        return _to(data, dtype)
+    return lift(torch.as_tensor(data).to(dtype))
 
 
 ARRAYS: dict[str, Callable[..., Any]] = {
@@ -242,7 +243,8 @@ ARRAYS: dict[str, Callable[..., Any]] = {
     "topk": _topk,
     "matmul dot __matmul__": _matmul,
     "__rmatmul__": lambda b, a: _matmul(a, b),
-    "clone contiguous positive __pos__": lambda x: lift(x),
+    "contiguous positive __pos__": lambda x: lift(x),
+    "clone": lambda x: lift(x).copy(),
     "to type_as": _to,
     "float double": lambda x: _to(x, torch.float64),
     "int long": lambda x: _to(x, torch.int64),

@@ -7,6 +7,7 @@ import enum
 import functools
 import inspect
 import types
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple, TypeAlias
@@ -21,9 +22,10 @@ from .payoff import PerAsset, Schedule
 Layout: TypeAlias = tuple[Any, ...]  # a kind, and then what `Copy` needs of it
 NUMBER, TENSOR, SCHEDULE, PER_ASSET = "number", "tensor", "schedule", "per asset"
 _CONSTANTS = (
-    *(bool, str, bytes, types.NoneType, enum.Enum, torch.dtype, torch.device),
+    *(bool, str, bytes, types.NoneType, range, torch.dtype, torch.device),
     *(type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType),
 )
+_KEYS = (str, int, float, enum.Enum)
 _DEPTH = 6  # of objects in objects
 
 
@@ -43,7 +45,7 @@ class Unreadable:
     def __init__(self, name: str, kind: str) -> None:
         self._fault = (
             f"the attribute {name} is a {kind}, which a payoff cannot use; keep numbers, tensors "
-            "and plain objects, lists or dicts of them"
+            "and plain objects, lists or plain dicts of them, with strings or numbers as keys"
         )
 
     def _refuse(self, *_: object, **__: object) -> Any:
@@ -67,6 +69,8 @@ def _layout(
         numbers = value.values if kind in (SCHEDULE, PER_ASSET) else value
         leaves.append(Leaf(name, kind, _is_flag(numbers), numbers))
         return ("leaf", kind, leaves[-1].is_flag, name)
+    if isinstance(value, enum.Enum):  # members of two classes may be equal
+        return ("constant", value, type(value))
     if isinstance(value, _CONSTANTS):
         return ("constant", value)
     if isinstance(value, np.bool_):
@@ -81,7 +85,7 @@ def _layout(
             return ("sequence", type(value), parts(enumerate(value), name + "[{}]"))
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return ("record", type(value), parts(zip(value._fields, value, strict=True), fields))
-        if isinstance(value, dict) and all(isinstance(k, str | int) for k in value):
+        if type(value) in (dict, OrderedDict) and all(isinstance(k, _KEYS) for k in value):
             return ("dict", dict, parts(value.items(), name + "[{}]"))
         if isinstance(value, functools.partial):
             pieces = (value.func, value.args, value.keywords)
@@ -118,7 +122,7 @@ class Copy:
             case ("leaf", kind, *_):
                 wrapper = {SCHEDULE: Schedule, PER_ASSET: PerAsset}.get(kind)
                 return next(self._leaves) if wrapper is None else wrapper(next(self._leaves))
-            case ("constant", value):
+            case ("constant", value, *_):
                 return value
             case ("unreadable", name, kind):
                 return Unreadable(name, kind)
@@ -207,6 +211,7 @@ def _cached_declared(cls: type) -> tuple[tuple[str, ...], tuple[str, ...], bool]
     return tuple(data), tuple(k for k in dir(cls) if k not in data), has_dict
 
 
+_HOOKS = tuple(k for k in vars(nn.Module()) if k.startswith("_forward_"))
 _OF_EVERY_MODULE = tuple(k for k in vars(nn.Module()) if k != "training")
 
 
@@ -221,4 +226,5 @@ def _fields(value: Any, only: tuple[str, ...] | None) -> list[tuple[str, Any]]:
     if isinstance(value, nn.Module):
         fields = {k: x for k, x in fields.items() if k not in _OF_EVERY_MODULE}
         fields.update({**value._parameters, **value._buffers, **value._modules})
+        fields.update({k: getattr(value, k) for k in _HOOKS if len(getattr(value, k)) > 0})
     return list(fields.items())

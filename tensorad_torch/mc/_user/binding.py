@@ -59,6 +59,7 @@ class Binding:
         self.plan = plan
         if torch.compiler.is_compiling():
             self._guard_captures()
+        self.read = {}
         for i in (*plan.terms, *plan.schedules):
             leaf = self.leaves[i]
             self.read["payoff." + leaf.name if leaf.name in taken else leaf.name] = leaf
@@ -120,13 +121,12 @@ class Binding:
         ]
 
     def _guard_captures(self) -> None:
-        """torch.compile guards the values that it sees compared, and compiles again on a change."""
-        if self.plan.mutable is not None:
-            raise TypeError(
-                f"{self.label}: {self.name} reads {self.plan.mutable} from outside itself, and "
-                "torch.compile would not see that change; make it an attribute"
-            )
-        roots = roots_of(self.layout) if self.plan.scalars else []
+        """torch.compile guards the values that it sees used, and compiles again on a change."""
+        if self.plan.eager_only is not None:
+            raise TypeError(f"{self.label}: {self.name} {self.plan.eager_only}")
+        roots = roots_of(self.layout)
+        for path in self.plan.objects:
+            callable(follow(roots, path))  # any use will do
         for path, value in self.plan.scalars:
             if follow(roots, path) != value:
                 raise RuntimeError(

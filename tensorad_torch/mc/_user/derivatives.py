@@ -29,6 +29,9 @@ def _scaled(graph: Graph, number: int, i: int, seed: int) -> int:
     def times(slope: int) -> int:
         return f("multiply", seed, slope)
 
+    def steeply(slope: int, seed: int = seed) -> int:
+        return f("scale", seed, slope)
+
     def unless_zero(guard: int, result: int) -> int:
         return f("where", f("equal", guard, zero), zero, result)
 
@@ -40,16 +43,20 @@ def _scaled(graph: Graph, number: int, i: int, seed: int) -> int:
         case "multiply":
             return times(operands[1 - i])
         case "divide":
-            share = times(f("inverse", last))
-            return f("negate", f("multiply", share, number)) if i else share
+            share = steeply(f("inverse", last))
+            return f("negate", steeply(number, share)) if i else share
         case "magnitude":
             return unless_zero(x, f("where", f("less", x, zero), f("negate", seed), seed))
         case "exponential":
             return times(number)
         case "logarithm":
-            return unless_zero(seed, times(f("inverse", x)))
+            return steeply(f("inverse", x))
+        case "log_one_plus":
+            return steeply(f("inverse", f("add", one, x)))
+        case "log_add_exp":
+            return steeply(f("sigmoid", f("subtract", x, operands[1 - i])))
         case "root":
-            return unless_zero(seed, times(f("inverse", f("add", number, number))))
+            return steeply(f("inverse", f("add", number, number)))
         case "sigmoid":
             return times(f("multiply", number, f("subtract", one, number)))
         case "tanh":
@@ -58,10 +65,10 @@ def _scaled(graph: Graph, number: int, i: int, seed: int) -> int:
             return times(f("sigmoid", x))
         case "power" if i == 0:
             slope = f("multiply", last, f("power", x, f("subtract", last, one)))
-            return unless_zero(seed, times(unless_zero(last, slope)))
+            return steeply(unless_zero(last, slope))
         case "power":
             slope = f("multiply", number, f("logarithm", first))
-            return unless_zero(seed, times(unless_zero(first, slope)))
+            return steeply(unless_zero(first, slope))
         case "minimum" | "maximum":
             ties = graph.total(f("equal", each, number) for each in operands)
             return f("where", f("equal", x, number), times(f("inverse", ties)), zero)

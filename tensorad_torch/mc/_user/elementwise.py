@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .errors import Untraceable
-from .traced import Traced, apply, lift
+from .traced import Traced, apply, leave_to_python, lift
 
 
 def _are_flags(*values: Any) -> bool:
@@ -42,7 +42,10 @@ def _bitwise(logical: Callable[..., Traced]) -> Callable[..., Traced]:
 
 
 def add(a: Any, other: Any, *, alpha: Any = 1) -> Traced:
-    return either(a, other) if _are_flags(a, other) else apply("add", a, multiply(other, alpha))
+    if not _are_flags(a, other):
+        return apply("add", a, multiply(other, alpha))
+    leave_to_python(a, other)  # where True + True is 2
+    return either(a, other)
 
 
 def _subtract(a: Any, other: Any, *, alpha: Any = 1) -> Traced:
@@ -90,7 +93,12 @@ def _softplus(x: Any, beta: Any = 1, threshold: float = 20) -> Traced:
 
 
 def logaddexp(a: Any, other: Any) -> Traced:
-    return apply("add", a, apply("softplus", apply("subtract", other, a)))
+    return apply("log_add_exp", a, other)
+
+
+def _expm1(x: Any) -> Traced:
+    """Nothing cancels in tanh(x / 2) (exp(x) + 1)."""
+    return multiply(apply("tanh", multiply(x, 0.5)), apply("add", apply("exponential", x), 1))
 
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
@@ -110,9 +118,9 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "sqrt": _unary("root"),
     "rsqrt": lambda x: apply("divide", 1, apply("root", x)),
     "exp": _unary("exponential"),
-    "expm1": lambda x: apply("subtract", apply("exponential", x), 1),
+    "expm1": _expm1,
     "log": _unary("logarithm"),
-    "log1p": lambda x: apply("logarithm", apply("add", x, 1)),
+    "log1p": _unary("log_one_plus"),
     "log2": lambda x: apply("divide", apply("logarithm", x), math.log(2)),
     "log10": lambda x: apply("divide", apply("logarithm", x), math.log(10)),
     "sigmoid special_expit": _unary("sigmoid"),

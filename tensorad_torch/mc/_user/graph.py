@@ -15,6 +15,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "inverse": np.reciprocal,
     "exponential": np.exp,
     "logarithm": np.log,
+    "log_one_plus": np.log1p,
     "root": np.sqrt,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "tanh": np.tanh,
@@ -22,8 +23,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "subtract": np.subtract,
     "multiply": np.multiply,
+    "scale": lambda seed, slope: 0 if seed == 0 else seed * slope,
     "divide": np.divide,
     "power": np.power,
+    "log_add_exp": np.logaddexp,
     "minimum": lambda *x: np.min(x),
     "maximum": lambda *x: np.max(x),
     "at_least": np.maximum,
@@ -75,7 +78,7 @@ class Graph:
         return node.label if node.operation == "constant" else None
 
     def apply(self, operation: str, *operands: int) -> int:
-        values = [value for x in operands if (value := self.value(x)) is not None]
+        values = self._values_of(operands)
         if len(values) == len(operands):
             return self.constant(evaluate(operation, values))
         if operation in _COMMUTING:
@@ -122,6 +125,9 @@ class Graph:
                 new[number] = self.apply(operation, *changed)
         return [new[x] for x in roots]
 
+    def _values_of(self, operands: tuple[int, ...]) -> list[float]:
+        return [value for x in operands if (value := self.value(x)) is not None]
+
     def _simplified(self, operation: str, operands: tuple[int, ...]) -> int | None:
         """Zero and one have the lowest numbers, so they come first where operands commute."""
         first, last = operands[0], operands[-1]
@@ -137,6 +143,8 @@ class Graph:
                 return self.apply("negate", self.apply("add", *self[first].operands, last))
             case "multiply" if first in (self.zero, self.one):
                 return first if first == self.zero else last
+            case "scale" if any(math.isfinite(x) for x in self._values_of(operands)):
+                return self.apply("multiply", first, last)
             case "subtract" if last == self.zero:
                 return first
             case "divide" if last == self.one:

@@ -9,10 +9,12 @@ said to jump when it does not, but hardly the other way round.
 import hashlib
 import math
 from fractions import Fraction
+from itertools import combinations
 from typing import NamedTuple
 
 from .graph import COMPARISONS, EXTREMES, Graph, Node, evaluate
 from .passes import Contract
+from .signs import is_square, never_zero
 
 _PRIME = 2**127 - 1
 _ROUNDING = 1e-6
@@ -22,9 +24,7 @@ _RATIONAL = ("add", "subtract", "negate", "multiply", "divide", "where")
 class Smoothness(NamedTuple):
     order: int  # of the derivatives that a path gives without bias
     jump: int | None  # the node at fault, for order 0
-    condition: (
-        int  # a node of the terms alone, such as floor <= cap; where it is 0, there is a jump
-    )
+    condition: int  # a node of the terms alone, such as floor <= cap; at 0 there is a jump
 
 
 def smoothness(contract: Contract) -> Smoothness:
@@ -47,13 +47,15 @@ def smoothness(contract: Contract) -> Smoothness:
     for results in ([*following.values(), contract.cash], [contract.final_cash]):
         tainted = graph.depending(results, is_random)
         point = _Point(graph, results, tainted)
+        if (quotient := point.jumping_quotient()) is not None:
+            return Smoothness(0, quotient, graph.zero)
         for number in sorted(tainted):
             operation, operands, _ = graph[number]
-            if operation in (*COMPARISONS, *EXTREMES, "magnitude"):
+            if operation in (*COMPARISONS, *EXTREMES, "magnitude") or point.may_fold(number):
                 order = 1
             if operation in COMPARISONS and not point.sides_meet(*operands):
                 condition = graph.apply("multiply", condition, point.condition_to_meet(*operands))
-            if condition == graph.zero or (operation == "divide" and point.is_sign(*operands)):
+            if condition == graph.zero:
                 return Smoothness(0, number, graph.zero)
     return Smoothness(order, None, condition)
 
@@ -80,14 +82,15 @@ class _Point:
         self._reals: dict[int, float] = {}  # the residues that are known to stand for a number
         self._values: dict[int, int] = {}
         self._evaluate(self._order)
+        self._never_zero = never_zero(graph, self._order, random)
 
     def sides_meet(self, a: int, b: int) -> bool:
         """First with one side set to the other, and then by solving a = b for what they hold."""
         free, bound = self._free_and_bound(a, b)
         if self._agree(a, b, {free: self._values[bound]}):
             return True
-        roots = self._roots(a, b)
-        return bool(roots) and all(self._agree(a, b, root) for root in roots)
+        roots, is_complete = self._roots(a, b)
+        return is_complete and bool(roots) and all(self._agree(a, b, root) for root in roots)
 
     def condition_to_meet(self, a: int, b: int) -> int:
         """What the terms must satisfy, if the branches there are choices with one in common.
@@ -110,7 +113,8 @@ class _Point:
             if self._values[yes] == self._values[no]:
                 continue
             is_fixed = all(x.operation in ("constant", "term") for x in graph.leaves([yes, no]))
-            if not is_fixed or self._choices(yes).isdisjoint(self._choices(no)):
+            is_digital = self._random.isdisjoint(operands[1:])
+            if is_digital or not is_fixed or self._choices(yes).isdisjoint(self._choices(no)):
                 return graph.zero
             gap, size = f("magnitude", f("subtract", yes, no)), f("magnitude", yes)
             is_near = f("less", gap, f("multiply", size, graph.constant(_ROUNDING)))
@@ -119,18 +123,40 @@ class _Point:
             )
         return condition
 
-    def is_sign(self, top: int, bottom: int) -> bool:
-        """Whether the quotient is 0/0 at its own kink, as x / abs(x) and relu(x) / x are."""
-        if bottom not in self._random:
-            return False
-        for kink in (self._graph[x] for x in (top, bottom)):
-            if kink.operation in ("magnitude", "at_least", "at_most"):
-                a, b = (*kink.operands, self._graph.zero)[:2]
-                free, bound = self._free_and_bound(a, b)
-                values = self._with({free: self._values[bound]})
-                if values[top] == values[bottom] == 0:
-                    return True
-        return False
+    def may_fold(self, number: int) -> bool:
+        """Whether it is a root of what may touch zero, as sqrt(x * x) is."""
+        operation, operands, _ = self._graph[number]
+        return operation in ("root", "power") and operands[0] not in self._never_zero
+
+    def jumping_quotient(self) -> int | None:
+        """One that divides by zero at a kink, as x / abs(x) and relu(x) * (1 / x) do."""
+        nodes = {x: self._graph[x] for x in self._order}
+        divisors = {
+            node.operands[1]: x
+            for x, node in nodes.items()
+            if node.operation == "divide" and node.operands[1] not in self._never_zero
+        }
+        for a, b in self._kinks() if divisors else ():
+            free, bound = self._free_and_bound(a, b)
+            for surface in ({free: self._values[bound]}, *self._roots(a, b)[0]):
+                values = self._with(surface, max(divisors))
+                for divisor, quotient in divisors.items():
+                    if values[divisor] == 0:
+                        return quotient
+        return None
+
+    def _kinks(self) -> set[tuple[int, int]]:
+        """Pairs of nodes that are equal at one."""
+        graph, pairs = self._graph, set[tuple[int, int]]()
+        folded = graph.reached(x for x in self._order if self.may_fold(x))
+        for number in self._order:
+            operation, operands, _ = graph[number]
+            if operation in EXTREMES:
+                pairs.update(combinations(operands, 2))
+            elif operation == "magnitude":
+                pairs.add((operands[0], graph.zero))
+        pairs.update((graph[x].operands[0], graph.zero) for x in folded if is_square(graph, x))
+        return {pair for pair in pairs if not self._random.isdisjoint(pair)}
 
     def _evaluate(self, numbers: list[int]) -> None:
         for number in numbers:
@@ -160,8 +186,12 @@ class _Point:
                 found.add(self._values[number])
         return found
 
-    def _roots(self, a: int, b: int) -> list[dict[int, int]]:
-        """A zero of a - b in each random unknown that it is affine in."""
+    def _roots(self, a: int, b: int) -> tuple[list[dict[int, int]], bool]:
+        """A zero of a - b in each random unknown, and whether those are all its zeros.
+
+        They are if it is a ratio of affine functions of each. Such a ratio keeps cross-ratios, so
+        its values at three points give its zero.
+        """
 
         def gap(forced: dict[int, int]) -> int:
             values = self._with(forced, max(a, b))
@@ -170,13 +200,16 @@ class _Point:
         def is_unknown(x: int) -> bool:
             return self._graph[x].operation not in _RATIONAL
 
-        roots = []
+        roots, is_complete = [], True
         for x in self._graph.reached([a, b], is_unknown):
             if is_unknown(x) and x in self._random:
-                slope = (gap({x: (self._values[x] + 1) % _PRIME}) - gap({})) % _PRIME
-                root = {x: (self._values[x] - gap({}) * pow(slope or 1, -1, _PRIME)) % _PRIME}
-                roots += [root] if gap(root) == 0 else []
-        return roots
+                p, q, r = (gap({x: (self._values[x] + step) % _PRIME}) for step in range(3))
+                if (divisor := (q * (p + r) - 2 * p * r) % _PRIME) != 0:
+                    shift = 2 * p * (q - r) * pow(divisor, -1, _PRIME)
+                    root = {x: (self._values[x] + shift) % _PRIME}
+                    roots += [root] if gap(root) == 0 else []
+                    is_complete &= root in roots
+        return roots, is_complete
 
     def _agree(self, a: int, b: int, surface: dict[int, int]) -> bool:
         tests, seen = self._tests(a, b), set()

@@ -37,4 +37,6 @@ class Operators:
     __eq__, __ne__ = map(_operator, ("eq", "ne"))
     __neg__, __pos__, __abs__, __invert__ = map(_operator, ("neg", "pos", "abs", "invert"))
     __getitem__ = _operator("getitem")
-    __hash__ = object.__hash__
+
+    def __hash__(self) -> int:
+        return id(self)

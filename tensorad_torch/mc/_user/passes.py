@@ -1,7 +1,7 @@
 """A traced payoff as a program: its value, and its gradients by a sweep back or by tangents."""
 
 import math
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import NamedTuple, TypeAlias
 
 from .derivatives import pull_back, push_forward
@@ -77,7 +77,7 @@ class _Passes:
     def __init__(self, contract: Contract, active: Collection[int], condition: int) -> None:
         graph = self.graph = contract.graph
         self.active = active
-        self.soundness = graph.apply("where", condition, graph.one, graph.constant(math.nan))
+        self.taint = graph.apply("where", condition, graph.zero, graph.constant(math.nan))
         discount, paid = graph.leaf("discount"), graph.leaf("state", _PAID)
         step_paid, total = (
             graph.apply("add", paid, graph.apply("multiply", cash, discount))
@@ -137,9 +137,11 @@ class _Passes:
         at_start = pull_back(graph, [(first, loop.now["by", x]) for x, first in kept.items()])
         routines = self.value()
         routines["finish"].assignments = loop.first
-        routines["finish"].writes += self._writes(at_finish, kept)
-        routines["step_back"] = Routine(loop.following, self._writes(step_back(loop.now), kept))
-        routines["start_back"] = Routine(writes=self._writes(at_start, ()))
+        routines["finish"].writes += self._writes([self.total], at_finish, kept)
+        routines["step_back"] = Routine(
+            loop.following, self._writes(states.following.values(), step_back(loop.now), kept)
+        )
+        routines["start_back"] = Routine(writes=self._writes(kept.values(), at_start, ()))
         drop_unread(graph, routines)
         self._tape(routines)
         return routines
@@ -185,12 +187,14 @@ class _Passes:
         first = tangents(states.first, seeds if moves_start else {})
         loop = _Loop(graph, first, lambda now: tangents(states.following, with_states(now)))
         (total,) = push_forward(graph, [self.total], with_states(loop.now))
-        return loop, graph.apply("multiply", total, self.soundness)
+        return loop, graph.apply("add", total, self.taint)
 
     def _writes(
-        self, cotangents: dict[int, int], kept: Collection[int]
+        self, results: Iterable[int], cotangents: dict[int, int], kept: Collection[int]
     ) -> list[tuple[str, int, int]]:
         graph, writes = self.graph, []
+        if self.taint != graph.zero:  # a jump moves with what is only compared, too
+            cotangents = dict.fromkeys(graph.reached(results), graph.zero) | cotangents
         for leaf, cotangent in cotangents.items():
             port, _, index = graph[leaf]
             if port == "spot":
@@ -205,7 +209,7 @@ class _Passes:
                 )
             elif port == "time" or (leaf in self.active and leaf not in kept):
                 writes.append((_PORTS[port], index, cotangent))
-        return [(port, i, graph.apply("multiply", x, self.soundness)) for port, i, x in writes]
+        return [(port, i, graph.apply("add", x, self.taint)) for port, i, x in writes]
 
     def _tape(self, routines: Pass) -> None:
         """The sweep back reads from a tape the changing states, as they were before each step."""

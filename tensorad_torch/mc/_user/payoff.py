@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -85,7 +85,8 @@ def above(x: Tensor | float, level: Tensor | float, width: Tensor | float) -> Te
     """`sigmoid((x - level) / width)`: a smooth `x > level`, whose derivatives are right."""
     if isinstance(width, float | int) and not 0 < width < math.inf:
         raise ValueError(f"mc.above: width must be finite and positive, but is {width:g}")
-    distance = (x - level) * (1 / width)
+    is_tensor = hasattr(width, "__torch_function__")  # then a negative one gives NaN
+    distance = (x - level) * (cast(Tensor, width).log().neg().exp() if is_tensor else 1 / width)
     return torch.sigmoid(
         torch.tensor(distance, dtype=torch.float64) if isinstance(distance, float) else distance
     )

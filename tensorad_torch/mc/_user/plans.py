@@ -1,21 +1,25 @@
 """From a payoff's layout to its program, worked out once for each."""
 
+import contextlib
+import enum
 import threading
 import types
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 
 from . import attributes
-from .captures import SCALARS, Captures, Path, find_captures
+from .captures import SCALARS, Captures, Path, name_of
 from .errors import NeedsValues
 from .jumps import smoothness
 from .passes import write_program
 from .tracing import Setting, Trace, quote, trace
 
 _MOST_PLANS = 512
+_ROOTS = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, enum.Enum)
 _Value = TypeVar("_Value")
 
 
@@ -29,7 +33,8 @@ class Plan(NamedTuple):
     order: int = 0  # of the derivatives that have no bias
     jump: str = ""  # the user's line, for order 0
     scalars: tuple[tuple[Path, Any], ...] = ()  # that the code reads from outside the payoff
-    mutable: str | None = None
+    objects: tuple[Path, ...] = ()  # the rest of what it reads there
+    eager_only: str | None = None  # why torch.compile cannot follow it
 
 
 class _Cache:
@@ -52,9 +57,9 @@ _plans, _programs = _Cache(), _Cache()
 
 
 def roots_of(layout: attributes.Layout) -> list[Any]:
-    """The classes, functions and modules in it."""
+    """The classes, functions, modules and members of enumerations in it."""
     parts = [x[1] for x in attributes.walk(layout) if x[0] in ("object", "record", "constant")]
-    return [x for x in parts if isinstance(x, type | types.FunctionType | types.ModuleType)]
+    return [x for x in parts if isinstance(x, _ROOTS)]
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -65,7 +70,8 @@ def mentioned_names(layout: attributes.Layout) -> tuple[str, ...]:
     set_up = {
         name for x in makers if isinstance(x, types.FunctionType) for name in x.__code__.co_names
     }
-    return tuple(sorted(x for x in set_up | find_captures(roots).names if not x.startswith("__")))
+    names = set_up | Captures(roots).names
+    return tuple(sorted(x for x in names if x.isidentifier() and not x.startswith("__")))
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -79,12 +85,11 @@ def find_plan(
 ) -> tuple[Any, ...]:
     """A Plan's fields. With `by_numbers`, attributes that are Python numbers get derivatives."""
     key = (layout, assets, dtype, repr(known), by_numbers, is_gbm)
-    entry: tuple[tuple[Any, ...], Captures, list[Any]] | None = _plans.get(key)
-    if entry is None or not entry[1].are_unchanged(entry[2]):
-        roots = roots_of(layout)
-        captures = find_captures(roots)
+    entry: tuple[tuple[Any, ...], Captures] | None = _plans.get(key)
+    if entry is None or not entry[1].are_unchanged():
+        captures = Captures(roots_of(layout))
         plan = _made(Setting(layout, assets, dtype), dict(known), captures, by_numbers, is_gbm)
-        entry = _plans.put(key, (tuple(plan), captures, roots))
+        entry = _plans.put(key, (tuple(plan), captures))
     return entry[0]
 
 
@@ -93,9 +98,12 @@ def _made(
 ) -> Plan:
     leaves = [x for x in attributes.walk(setting.layout) if x[0] == "leaf"]
     numbers = tuple(i for i, x in enumerate(leaves) if x[1] == attributes.NUMBER and i not in known)
-    if numbers and not captures.names.isdisjoint(
-        ("isinstance", "type")
-    ):  # it could tell a stand-in
+    for code, reads in captures.reads.items():
+        if reads.tensor_test is not None:
+            where = quote(code.co_filename, reads.tensor_test)
+            raise TypeError(f"mc.Payoff: type() cannot tell a tensor here; use isinstance{where}")
+    inspects = any(x.inspects for x in captures.reads.values())
+    if numbers and inspects:
         return Plan(needs=numbers)
     try:
         traced = trace(setting, known)
@@ -105,13 +113,39 @@ def _made(
         if not numbers:
             raise
         return Plan(needs=numbers)  # it may do with them what only Python's numbers can
+    if by_numbers and not inspects:
+        traced = _with_fewest_constants(setting, known, traced)
     passive = {i for i, x in enumerate(leaves) if x[2]} | set(() if by_numbers else numbers)
     active = tuple(x for x, leaf in traced.owners.items() if leaf not in passive)
     programs, order, jump = _compiled(traced, active, is_gbm)
     scalars = tuple((k, x) for k, x in captures.values.items() if isinstance(x, SCALARS))
-    return Plan(
-        (), programs, traced.terms, traced.schedules, order, jump, scalars, captures.mutable
-    )
+    objects = tuple(k for k, x in captures.values.items() if not isinstance(x, SCALARS))
+    ports = traced.terms, traced.schedules
+    return Plan((), programs, *ports, order, jump, scalars, objects, _eager_only(captures))
+
+
+def _with_fewest_constants(setting: Setting, known: dict[int, float], traced: Trace) -> Trace:
+    """A failure makes constants of all numbers, and those that did not cause it have Greeks."""
+    for leaf in list(known):
+        fewer = {i: x for i, x in known.items() if i != leaf}
+        with contextlib.suppress(Exception, NeedsValues):
+            traced, known = trace(setting, fewer), fewer
+    return traced
+
+
+def _eager_only(captures: Captures) -> str | None:
+    arrays = [name_of(k) for k, x in captures.values.items() if isinstance(x, np.number)]
+    for name in filter(None, (captures.mutable, *arrays)):
+        return (
+            f"reads {name} from outside itself, and torch.compile would not see that change; make "
+            "it an attribute"
+        )
+    if any(x.computes_names for x in captures.reads.values()):
+        return (
+            "looks attributes up by names that it computes, which torch.compile cannot follow; "
+            "keep them in a dict"
+        )
+    return None
 
 
 def _compiled(

@@ -1,10 +1,12 @@
 """The stand-in for a tensor while a payoff is traced: an array of a graph's nodes."""
 
+import abc
 import contextlib
 import inspect
 import numbers
+import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +20,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from .bytecode import is_testing_a_class
 from .errors import NeedsValues, Untraceable
 from .graph import COMPARISONS, Graph
 from .operators import Operators
@@ -34,6 +37,7 @@ _SUPPORTED = (
     "sqrt, pow, sigmoid, tanh, and indexing and reductions over assets"
 )
 _LIBRARIES = tuple(str(Path(x).parent) for x in (torch.__file__, np.__file__, __file__))
+_CLASS_TESTS = (torch.is_tensor.__code__, np.isscalar.__code__)
 
 
 @dataclass
@@ -51,6 +55,25 @@ def is_users(frame: FrameType) -> bool:
     return not frame.f_code.co_filename.startswith((*_LIBRARIES, contextlib.__file__))
 
 
+def _user_tests_a_class(frame: FrameType) -> bool:
+    while frame.f_back is not None and frame.f_code is abc.ABCMeta.__instancecheck__.__code__:
+        frame = frame.f_back
+    if frame.f_back is not None and frame.f_code in _CLASS_TESTS:
+        return is_users(frame.f_back)
+    return is_users(frame) and is_testing_a_class(frame)
+
+
+def _in_place(name: str) -> Callable[..., "Traced"]:
+    """PyTorch would change the value for all its names, so the others may not be used again."""
+
+    def method(self: "Traced", other: Any) -> "Traced":
+        result: Traced = self._call(name, self, other)
+        self.is_overwritten = not _python_numbers([self])
+        return result
+
+    return method
+
+
 class Traced(Operators):
     """It has no axis of paths or contracts: the spot of one asset is 0-d."""
 
@@ -61,6 +84,20 @@ class Traced(Operators):
         self.nodes: NDArray[np.int64] = np.asarray(nodes, dtype=np.int64)
         self.is_flag = is_flag  # as a torch.bool tensor is
         self.recording = recording.get()
+        self.is_overwritten = False
+
+    def copy(self) -> "Traced":
+        twin = Traced(self.nodes)
+        vars(twin).update(vars(self))
+        return twin
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What isinstance falls back on. PyTorch's C++ asks too, and must not be told Tensor."""
+        if not _user_tests_a_class(sys._getframe(1)):
+            return Traced
+        leave_to_python(self)
+        return Tensor
 
     @property
     def shape(self) -> torch.Size:
@@ -94,7 +131,15 @@ class Traced(Operators):
     def __iter__(self) -> Iterator["Traced"]:
         return (self[i] for i in range(len(self)))
 
+    __iadd__, __isub__, __imul__, __ipow__ = map(_in_place, ("add", "sub", "mul", "pow"))
+    __itruediv__, __iand__, __ior__, __ixor__ = map(_in_place, ("truediv", "and", "or", "xor"))
+
+    def __hash__(self) -> int:
+        leave_to_python(self)
+        return id(self)
+
     def __repr__(self) -> str:
+        leave_to_python(self)
         return f"<traced value of shape {list(self.shape)}>"
 
     def __setitem__(self, *_: object) -> NoReturn:
@@ -130,14 +175,33 @@ class Traced(Operators):
         raise Untraceable("NumPy cannot compute on a simulated value; use torch's functions")
 
     def known(self, otherwise: str) -> float:
-        graph = self.recording.graph
-        ports = [x for x in graph.leaves(self.nodes.ravel().tolist()) if x.operation != "constant"]
-        terms = {x.label for x in ports if x.operation == "term"} & self.recording.number_terms
-        if len(terms) < len(ports) or self.nodes.size != 1:
-            raise Untraceable(otherwise)
-        if terms:
-            raise NeedsValues({leaf for leaf, _ in terms})
-        return float(graph[self.nodes.item()].label)
+        if self.nodes.size == 1:
+            leave_to_python(self)
+            if (value := self.recording.graph.value(lift(self).nodes.item())) is not None:
+                return value
+        raise Untraceable(otherwise)
+
+
+def _python_numbers(values: Iterable[Any]) -> set[int]:
+    """The leaves that the values are made of, if those are all Python numbers."""
+    current = recording.get(None)
+    roots = [
+        node
+        for x in values
+        if isinstance(x, Traced) and x.recording is current
+        for node in x.nodes.ravel().tolist()
+    ]
+    if current is None:
+        return set()
+    ports = [x for x in current.graph.leaves(roots) if x.operation != "constant"]
+    are_numbers = all(x.operation == "term" and x.label in current.number_terms for x in ports)
+    return {x.label[0] for x in ports} if are_numbers else set()
+
+
+def leave_to_python(*values: Any) -> None:
+    """If they stand for Python numbers, the trace starts again with the numbers themselves."""
+    if leaves := _python_numbers(values):
+        raise NeedsValues(leaves)
 
 
 def call(name: str, *args: Any, **kwargs: Any) -> Any:
@@ -168,6 +232,11 @@ def lift(value: Any) -> Traced:
     if isinstance(value, Traced):
         if value.recording is not recording.get():
             raise Untraceable("this value was kept from an earlier call; pass it in the state")
+        if value.is_overwritten:
+            raise Untraceable(
+                "this value was changed in place, as by `a += b`, under another name; write "
+                "`a = a + b`"
+            )
         return value
     if isinstance(value, Tensor):
         if value.requires_grad or torch._C._functorch.is_functorch_wrapped_tensor(value):

@@ -63,21 +63,23 @@ def trace(setting: Setting, known: Mapping[int, float]) -> Trace:
             _disable_current_modes(),
             torch._C._DisableFuncTorch(),
             torch.device("cpu"),
-            _Factories(),
+            _Unoffered(),
         ):
             return _Tracer(setting, known).run()
     finally:
         recording.reset(token)
 
 
-class _Factories(TorchFunctionMode):
-    """PyTorch does not offer `torch.tensor([a, b])` to the class of a and b."""
+class _Unoffered(TorchFunctionMode):
+    """PyTorch offers neither `torch.tensor([a, b])` nor `no_grad` to the class of a and b."""
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function in (torch.tensor, torch.as_tensor) and any(
             isinstance(x, Traced) for x in tree_leaves(args)
         ):
             return call("tensor", *args, **(kwargs or {}))
+        if function is torch._C._set_grad_enabled and not args[0]:
+            raise Untraceable("torch.no_grad is not supported in a payoff")
         return function(*args, **(kwargs or {}))
 
 
@@ -289,9 +291,9 @@ class _Tracer:
 
 
 def _copied(state: Any) -> Any:
-    """With containers of its own, which a method may then change."""
+    """With containers and values of its own, which a method may then change."""
     values, tree = tree_flatten(state)
-    return tree.unflatten(values)
+    return tree.unflatten([x.copy() for x in values])
 
 
 def _in_order_of(first: Any, second: Any) -> list[Traced]:
