@@ -123,9 +123,8 @@ def autocallable(device: torch.device) -> Workload:
 
 def _first_call_seconds(device: torch.device) -> float:
     """In this process, after a built-in payoff has started the device and autograd."""
-    torch_entrant("", partial(built_in.fused, paths=1024), built_in.contract(device)).run()[
-        0
-    ].item()
+    warm_up = torch_entrant("", partial(built_in.fused, paths=1024), built_in.contract(device))
+    warm_up.run()[0].item()
     entrant = torch_entrant(OURS, _fused_note(1024, device), _note_leaves(device))
     start = time.perf_counter()
     entrant.run()[-1].item()

@@ -8,6 +8,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 import tensorad_torch as tad
 
 from .books import KNOTS, RATES, assert_close, f64, ragged
+from .streams import never_synchronising
 
 
 def job(book, tenors, par_yields, spreads):
@@ -112,12 +113,9 @@ def test_two_unseeded_calls_differ_when_compiled(device):
 def test_the_whole_job_never_synchronises_and_replays_in_a_graph():
     arguments = inputs(200, "cuda")
     spot = f64(100.0, "cuda")
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+    with never_synchronising():
         with_gradients(job, arguments)
         unseeded(spot)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         captured, random = with_gradients(job, arguments), unseeded(spot)
@@ -132,9 +130,6 @@ def test_the_whole_job_never_synchronises_and_replays_in_a_graph():
 @pytest.mark.cuda
 def test_host_knots_beside_gpu_rates_never_synchronise():
     rates = f64(RATES, "cuda")
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+    with never_synchronising():
         curves = tad.Curve(KNOTS, rates), tad.Curve.from_par_yields(KNOTS, rates)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
     assert [curve.times.tolist() for curve in curves] == [KNOTS, KNOTS]

@@ -7,6 +7,7 @@ import tensorad_torch as tad
 from tensorad_torch import mc
 
 from .books import assert_close, f64
+from .streams import assert_replays_without_synchronising
 
 
 def job(spot, rates, vols, correlation):
@@ -84,17 +85,7 @@ def test_greeks_are_each_contracts_gradient(mode, device):
 def test_the_job_never_synchronises_and_replays_in_a_graph():
     arguments = inputs("cuda")
     job(*arguments)  # copies the direction numbers
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        with_gradients(job, arguments)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        captured = with_gradients(job, arguments)
-    arguments[0].detach().mul_(1.1)
-    graph.replay()
-    torch.testing.assert_close(captured, with_gradients(job, arguments), rtol=0, atol=0)
+    assert_replays_without_synchronising(lambda: with_gradients(job, arguments), arguments[0])
 
 
 @pytest.mark.cuda

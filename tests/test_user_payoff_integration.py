@@ -7,6 +7,7 @@ from tensorad_torch import mc
 
 from . import user_payoffs as own
 from .books import assert_close, f64
+from .streams import assert_replays_without_synchronising
 from .test_mc_integration import compiled, with_gradients
 from .test_user_payoff_tracing import Learned, Leg, Written
 
@@ -145,14 +146,4 @@ def test_greeks(mode, device):
 def test_the_job_never_synchronises_and_replays_in_a_graph():
     arguments = inputs("cuda")
     with_gradients(job, arguments)  # compiles the payoffs
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        with_gradients(job, arguments)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        captured = with_gradients(job, arguments)
-    arguments[1].detach().mul_(1.1)
-    graph.replay()
-    torch.testing.assert_close(captured, with_gradients(job, arguments), rtol=0, atol=0)
+    assert_replays_without_synchronising(lambda: with_gradients(job, arguments), arguments[1])

@@ -84,7 +84,7 @@ std::string compiled_image(const std::string& source, int architecture, bool afr
   std::string key = library_version();
   for (const char* option : options) key.append(" ").append(option);
   key.append("\n").append(source);
-  if (auto cached = read_cached(key); cached && !afresh) return *cached;
+  if (const auto cached = afresh ? std::nullopt : read_cached(key)) return *cached;
   std::string image = compile(source, options);
   write_cached(key, image);
   return image;

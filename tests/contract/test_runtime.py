@@ -7,6 +7,7 @@ import torch
 from torch.fx.experimental import _config as shape_config
 from torch.utils.checkpoint import checkpoint
 
+from ..streams import never_synchronising
 from .samples import Case
 from .table import as_tuple, bind, every_function, every_row, rows_of_order
 from .tools import SMALL, assert_near, assert_same_bits, moved, scalar, values_and_gradients
@@ -144,11 +145,8 @@ def test_uses_the_current_stream(row):
 @every_row
 def test_never_synchronises(row):
     run, _ = runner(row, "cuda")
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+    with never_synchronising():
         results = run()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
     assert all(x.isfinite().all() for x in results)
 
 

@@ -37,7 +37,7 @@ struct Arithmetic {
 
   // A product in which a zero seed cancels a slope that is not finite.
   TENSORAD_INLINE static N scale(In seed, In slope) {
-    return select(primal(seed) != V() || abs(primal(slope)) < V(kInfinity<T>), seed * slope, N());
+    return select(primal(seed) != V() || is_finite(primal(slope)), seed * slope, N());
   }
 
   // From the larger one, so that nothing cancels. Infinities of one sign have no difference.
@@ -58,9 +58,7 @@ struct Arithmetic {
     }
   }
 
-  TENSORAD_INLINE static N softplus(In x) {
-    return keep(primal(x) >= V(), x) + log1p(quick_exp(-magnitude(x)));
-  }
+  TENSORAD_INLINE static N softplus(In x) { return log_add_exp(x, N()); }
 
   // Near 0, where the difference would cancel, a Taylor series.
   TENSORAD_INLINE static N tanh(In x) {

@@ -159,6 +159,11 @@ def walk(layout: Layout) -> Iterator[Layout]:
             yield from walk(part)
 
 
+def leaves_in(layout: Layout) -> list[Layout]:
+    """In the order of `take_apart`."""
+    return [x for x in walk(layout) if x[0] == "leaf"]
+
+
 def _kind_of_leaf(value: object) -> str | None:
     if type(value) is Schedule:
         return SCHEDULE

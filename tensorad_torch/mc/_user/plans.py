@@ -96,7 +96,7 @@ def find_plan(
 def _made(
     setting: Setting, known: dict[int, float], captures: Captures, by_numbers: bool, is_gbm: bool
 ) -> Plan:
-    leaves = [x for x in attributes.walk(setting.layout) if x[0] == "leaf"]
+    leaves = attributes.leaves_in(setting.layout)
     numbers = tuple(i for i, x in enumerate(leaves) if x[1] == attributes.NUMBER and i not in known)
     for code, reads in captures.reads.items():
         if reads.tensor_test is not None:
@@ -134,8 +134,8 @@ def _with_fewest_constants(setting: Setting, known: dict[int, float], traced: Tr
 
 
 def _eager_only(captures: Captures) -> str | None:
-    arrays = [name_of(k) for k, x in captures.values.items() if isinstance(x, np.number)]
-    for name in filter(None, (captures.mutable, *arrays)):
+    numpy_scalars = (name_of(k) for k, x in captures.values.items() if isinstance(x, np.number))
+    if name := captures.mutable or next(numpy_scalars, None):
         return (
             f"reads {name} from outside itself, and torch.compile would not see that change; make "
             "it an attribute"

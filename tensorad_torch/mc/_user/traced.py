@@ -185,14 +185,14 @@ class Traced(Operators):
 def _python_numbers(values: Iterable[Any]) -> set[int]:
     """The leaves that the values are made of, if those are all Python numbers."""
     current = recording.get(None)
+    if current is None:
+        return set()
     roots = [
         node
         for x in values
         if isinstance(x, Traced) and x.recording is current
         for node in x.nodes.ravel().tolist()
     ]
-    if current is None:
-        return set()
     ports = [x for x in current.graph.leaves(roots) if x.operation != "constant"]
     are_numbers = all(x.operation == "term" and x.label in current.number_terms for x in ports)
     return {x.label[0] for x in ports} if are_numbers else set()

@@ -107,7 +107,7 @@ class _Tracer:
     def __init__(self, setting: Setting, known: Mapping[int, float]) -> None:
         self.recording, self.assets = recording.get(), setting.assets
         self.graph = self.recording.graph
-        self.leaves = [x for x in attributes.walk(setting.layout) if x[0] == "leaf"]
+        self.leaves = attributes.leaves_in(setting.layout)
         values = [known[i] if i in known else self._leaf(i) for i in range(len(self.leaves))]
         self.copy = attributes.Copy(setting.layout, values)
         self.payoff = self.copy.whole
