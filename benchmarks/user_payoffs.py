@@ -137,9 +137,9 @@ def first_call(device: torch.device) -> Workload:
 
             def in_a_new_process() -> float:
                 command = [sys.executable, "-m", __name__, str(device)]
-                return float(
-                    subprocess.check_output(command, env=os.environ | {"TENSORAD_CACHE_DIR": cache})
-                )
+                # NVRTC has a cache of its own, which an earlier run would have filled.
+                caches = {"TENSORAD_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
+                return float(subprocess.check_output(command, env=os.environ | caches))
 
             for name in (f"{OURS}, an empty cache", f"{OURS}, from the disk cache"):
                 yield Entrant(name, tuple, uses_torch=False, own_timer=in_a_new_process)

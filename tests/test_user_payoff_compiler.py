@@ -36,6 +36,7 @@ SIMPLE = "value finish spot 0 0 pay 0 0 reverse finish spot 0 0 pay 0 0"
         (SIMPLE + " term 1 2", "reads 3 terms, but the call has 2"),
         (SIMPLE + " by_log_spot 0 1", "reads 2 assets, but the call has 1"),
         (SIMPLE + " step by_schedule 0 1", "register 0 is read before it is set"),
+        (SIMPLE + " value step spot 1 0 by_schedule 1 0", "the value pass has no bins"),
         (SIMPLE + " step schedule 0 1", "reads 2 schedules, but the call has 1"),
     ],
 )
@@ -78,6 +79,8 @@ def compile_loop(program, model="gbm", number=FLOAT, gradients=False, quick=True
         (own.forward, "heston", FLOAT, True, False),
         (own.forward, "heston", DOUBLE, False, False),
         (own.autocallable, "multi", FLOAT, True, True),
+        (own.autocallable, "multi", DOUBLE, True, True),
+        (own.autocallable, "multi", FLOAT, False, True),
         (own.autocallable, "multi", FLOAT, False, False),
         (lambda _: Note(), "multi", DUAL, True, False),
         *(

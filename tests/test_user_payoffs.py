@@ -54,6 +54,70 @@ def test_few_paths_and_many_dates(model, paths, dates, device):
     assert_as_stepped(make_model(model, leaf, assets=16), payoff, leaf, paths=paths, steps=dates)
 
 
+@pytest.mark.parametrize(
+    ("assets", "paths", "dates"),
+    [
+        pytest.param(3, 37, 300, marks=pytest.mark.sanitizer, id="some draws are made again"),
+        pytest.param(6, 70, 20, marks=pytest.mark.sanitizer, id="the most assets"),
+        pytest.param(2, 1_600_043, 3, id="runs of paths, and idle lanes in the last"),
+    ],
+)
+def test_even_steps_on_a_few_assets(assets, paths, dates, device, dtype):
+    def contract(leaf):
+        model = make_model("multi", leaf, assets=assets)
+        return model, own.autocallable(leaf, assets, dates), leaf("maturity", 1.3)
+
+    options = {"paths": paths, "steps": dates, "seed": 1}
+    exact, leaf = Leaves(device), Leaves(device, dtype)
+    cash = own.discounted_cash(*contract(exact), **options)
+    estimate = mc.price(*contract(leaf), **options)
+    rtol, atol = (1e-8, 1e-11) if dtype is torch.float64 else (2e-3, 1e-4)
+    torch.testing.assert_close(
+        own.value_and_gradients(estimate.value, leaf),
+        own.value_and_gradients(cash.mean(), exact),
+        rtol=rtol,
+        atol=atol,
+        check_dtype=False,
+    )
+    assert estimate.stderr.item() == pytest.approx(cash.std().item() / paths**0.5, rel=rtol)
+
+
+def test_states_that_start_equal_and_part_later(device):
+    class Delays(mc.Payoff):
+        def start(self, spot):
+            return (spot.new_zeros(()),) * 5
+
+        def step(self, state, spot, time):
+            total, twin, late, later, _ = state
+            return (total + spot, twin + spot, total, late, later), 0.0
+
+        def finish(self, state, spot):
+            return sum((i + 1) * x.square() for i, x in enumerate(state))
+
+    leaf = Leaves(device)
+    assert_as_stepped(make_model("gbm", leaf), Delays(), leaf)
+
+
+@pytest.mark.parametrize("function", [torch.div, torch.minimum, torch.maximum])
+def test_extreme_operands(function, device):
+    class Pair(mc.Payoff):
+        def __init__(self, a, b):
+            self.a, self.b = a, b
+
+        def finish(self, state, spot):
+            return function(self.a, self.b)
+
+    sizes = torch.tensor([0, 1e-42, 3e-39, 1e-20, 0.3, 1, 41, 82, 97, 1e20, 1e38, 3e38, torch.inf])
+    b = torch.cat([sizes, -sizes]).to(device)
+    a = b[:, None]
+    value = mc.price(mc.GBM(1.0, 0.0, 0.2), Pair(a, b), 1.0, paths=1).value
+    expected = function(a, b)
+    finite = expected.isfinite()
+    torch.testing.assert_close(value[finite], expected[finite], rtol=2**-23, atol=1e-44)
+    assert not value[~finite].isfinite().any()
+    assert torch.equal(value[expected == 1], expected[expected == 1])
+
+
 @every_contract
 def test_float32(model, make, device):
     results = []

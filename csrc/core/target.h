@@ -15,9 +15,12 @@
 #define TENSORAD_HOST_INLINE __host__ __device__ __forceinline__
 #define TENSORAD_OUTLINE __device__ __noinline__
 #define TENSORAD_UNROLL _Pragma("unroll")
+#define TENSORAD_PRAGMA(text) _Pragma(#text)
+#define TENSORAD_UNROLL_BY(count) TENSORAD_PRAGMA(unroll(count))
 #else
 #define TENSORAD_INLINE inline
 #define TENSORAD_HOST_INLINE inline
 #define TENSORAD_OUTLINE [[gnu::noinline, gnu::flatten]]
 #define TENSORAD_UNROLL _Pragma("GCC unroll 16")
+#define TENSORAD_UNROLL_BY(count)
 #endif

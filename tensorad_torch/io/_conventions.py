@@ -112,7 +112,7 @@ def read_conventions(
         screen.skip_unreadable(unread & column.filled() & matters, column, expected)
         terms[name] = np.where(unread, terms[name], values)
     for name in ("dated", "first_coupon"):
-        terms[name][~pays_coupons] = np.datetime64("NaT")
+        terms[name][~pays_coupons] = np.datetime64("NaT", "D")
     first = terms["first_coupon"]
     terms["end_of_month"] &= np.isnat(first) | _is_month_end(first)
 

@@ -151,31 +151,19 @@ struct MultiFinalKernel {
   TENSORAD_INLINE void hand_over(const Team& team, int64_t contract, const T* sizes,
                                  const Sums& sums, T slope, const V& cash) const {
     constexpr int kFirstOfPayoff = Setup<T, Model>::kFirstOfPayoff;
-    const T* coefficient = setup.rows[contract].coefficient;
-    const T* loadings = setup.model.loadings + (contract * triangle(count()));
     V by[Model::kCoefficients] = {};
     by[kStepInterest] = -cash;
     setup.add_entry(team, kFirstOfPayoff + mc::kStrike, sums.paying * -slope);
     each(count(), [&](int a) {
-      const typename Model::Asset& asset = setup.model.assets[(contract * count()) + a];
-      const V by_log_spot = sums.growths[a] * (slope * sizes[a]);
-      const V by_carry = by_log_spot * coefficient[Model::kLength];
-      by[kStepDrift] += by_log_spot;
-      by[Model::kLength] += by_log_spot * asset.carry;
-      setup.add_entry(team, mc::kSpot, by_log_spot * asset.inverse_spot, a);
-      setup.add_entry(team, mc::kDividend, -by_carry, a);
-      if (rules.is_basket()) {
-        setup.add_entry(team, kFirstOfPayoff + mc::kWeights,
-                        sums.growths[a] * (slope * asset.reference), a);
-      }
-      each(a + 1, [&](int b) {
-        const V by_shock = sums.products[triangle(a, b)] * (slope * sizes[a]);
-        const T loading = loadings[triangle(a, b)];
-        by[Model::kRootStep] += by_shock * loading;
-        setup.add_entry(team, mc::kLoadings,
-                        (by_shock * coefficient[Model::kRootStep]) - (by_carry * loading),
-                        (a * count()) + b);
-      });
+      const T scale = slope * sizes[a];
+      const auto by_shock = [&](int b) { return sums.products[triangle(a, b)] * scale; };
+      const V by_log_spot = sums.growths[a] * scale;
+      add_asset<kMost, kUnrolled>(setup, team, contract, count(), a, {by_log_spot, by_log_spot},
+                                  by_shock, by);
+      if (!rules.is_basket()) return;
+      const T reference = setup.model.assets[(contract * count()) + a].reference;
+      setup.add_entry(team, kFirstOfPayoff + mc::kWeights, sums.growths[a] * (slope * reference),
+                      a);
     });
     setup.flush_step(team, 0, by);
   }

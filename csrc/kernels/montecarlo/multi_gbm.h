@@ -84,6 +84,36 @@ struct MultiGbm : AlwaysDifferentiable {
   }
 };
 
+// Derivatives by an asset's first log spot, and by the mean of each of its even steps.
+template <class V>
+struct ByAsset {
+  V start, mean;
+};
+
+// Fills asset a's bins as the general loop would, and adds its part to the coefficients' `by`.
+// by_shock(b) is the sum over the steps of its log spot's cotangent times draw b.
+template <int kMost, bool kUnrolled, class T, class ByShock>
+TENSORAD_INLINE void add_asset(const Setup<T, MultiGbm<T>>& setup, const Team& team,
+                               int64_t contract, int count, int a, ByAsset<Lanes<T>> by_asset,
+                               ByShock by_shock, Lanes<T>* by) {
+  using Model = MultiGbm<T>;
+  const T* coefficient = setup.rows[contract].coefficient;
+  const T* loadings = setup.model.loadings + (contract * triangle(count)) + triangle(a);
+  const typename Model::Asset& asset = setup.model.assets[(contract * count) + a];
+  const Lanes<T> by_carry = by_asset.mean * coefficient[Model::kLength];
+  by[kStepDrift] += by_asset.mean;
+  by[Model::kLength] += by_asset.mean * asset.carry;
+  setup.add_entry(team, mc::kSpot, by_asset.start * asset.inverse_spot, a);
+  setup.add_entry(team, mc::kDividend, -by_carry, a);
+  for_each_below<kMost, kUnrolled>(a + 1, [&](int b) {
+    const Lanes<T> own = by_shock(b);
+    by[Model::kRootStep] += own * loadings[b];
+    setup.add_entry(team, mc::kLoadings,
+                    (own * coefficient[Model::kRootStep]) - (by_carry * loadings[b]),
+                    (a * count) + b);
+  });
+}
+
 // The payoffs on several assets.
 template <class T>
 struct MultiRules {

@@ -1,5 +1,7 @@
 // The signatures of the Monte Carlo functions, in the order of operands.h.
+#include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -121,6 +123,12 @@ void check_user_price(const char* label, const Call& call, bool on_host) {
               kModel == Model::kMultiGbm ? call.extent[kAssetAxis] : 1);
   check_reads("terms", user_payoff::kTerms, rows(kTerms, kTermAxis));
   check_reads("schedules", user_payoff::kSchedules, rows(kSchedules, kScheduleAxis));
+  const int64_t per_date =
+      std::max(program.count[user_payoff::kSchedules], program.count[user_payoff::kTape]);
+  if (per_date * call.options[kDates] > std::numeric_limits<int32_t>::max()) {
+    fail(Fault::kValue, label, ": the payoff has ", per_date, " schedules or states on each of ",
+         call.options[kDates], " dates, and 2^31 - 1 values in all is the limit");
+  }
   if (call.order <= call.options[kSoundOrder]) return;
   if (call.options[kSoundOrder] == 0) {
     fail(Fault::kUnsupported, label,
@@ -185,9 +193,9 @@ template <Model kModel, int kLastOfModel>
 Signature user_price_function(const char* name, const KernelSet& kernels, int order) {
   Signature function = with_estimate(name, kernels, kModel, order);
   function.axes.insert(function.axes.end(), {{"the payoff", "terms"}, {"the payoff", "schedules"}});
-  function.inputs.insert(
-      function.inputs.end(),
-      {{"terms", {kTermAxis}, kOptional}, {"schedules", {kScheduleAxis, kDateAxis}, kOptional}});
+  function.inputs.insert(function.inputs.end(),
+                         {{"terms", {kTermAxis}, kOptional | kDense},
+                          {"schedules", {kScheduleAxis, kDateAxis}, kOptional | kDense}});
   function.options.push_back({"sound_order", 0, kMaxOrder});
   function.text = "program";
   function.check = check_user_price<kModel, kLastOfModel + 1>;

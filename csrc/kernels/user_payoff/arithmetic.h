@@ -6,6 +6,51 @@
 
 namespace tensorad::TENSORAD_TARGET {
 
+template <class Condition, class N>
+TENSORAD_INLINE N first_if(Condition holds, const N& a, const N& b) {
+  return select(holds || !(abs(primal(a)) >= Primal<N>()), a, b);
+}
+
+template <class N>
+TENSORAD_INLINE N lesser(const N& a, const N& b) {
+  return first_if(primal(a) < primal(b), a, b);
+}
+
+template <class N>
+TENSORAD_INLINE N greater(const N& a, const N& b) {
+  return first_if(primal(a) > primal(b), a, b);
+}
+
+template <class N>
+TENSORAD_INLINE N quotient(const N& a, const N& b) {
+  return a / b;
+}
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+TENSORAD_INLINE float lesser(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+TENSORAD_INLINE float greater(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+// Division without its branch, so that a fixed divisor's part leaves the loop. The correction makes
+// a quotient exact if a float can hold it. The factor keeps the reciprocal in the normal range.
+TENSORAD_INLINE float quotient(float a, float b) {
+  const float factor =
+      select(fabsf(b) > 0x1p126F, 0.25F, select(fabsf(b) < 0x1p-126F, 0x1p24F, 1.0F));
+  const float top = a * factor;
+  const float bottom = b * factor;
+  const float inverse = __fdividef(1, bottom);
+  const float rough = top * inverse;
+  const float corrected = fmaf(fmaf(-rough, bottom, top), inverse, rough);
+  return isnan(corrected) ? rough : corrected;
+}
+#endif
+
 template <class N>
 struct Arithmetic {
   using V = Primal<N>;
@@ -24,10 +69,10 @@ struct Arithmetic {
   TENSORAD_INLINE static N add(In a, In b) { return a + b; }
   TENSORAD_INLINE static N subtract(In a, In b) { return a - b; }
   TENSORAD_INLINE static N multiply(In a, In b) { return a * b; }
-  TENSORAD_INLINE static N divide(In a, In b) { return a / b; }
+  TENSORAD_INLINE static N divide(In a, In b) { return quotient(a, b); }
   TENSORAD_INLINE static N multiply_add(In a, In b, In c) { return (a * b) + c; }
-  TENSORAD_INLINE static N minimum(In a, In b) { return first_if(primal(a) < primal(b), a, b); }
-  TENSORAD_INLINE static N maximum(In a, In b) { return first_if(primal(a) > primal(b), a, b); }
+  TENSORAD_INLINE static N minimum(In a, In b) { return lesser(a, b); }
+  TENSORAD_INLINE static N maximum(In a, In b) { return greater(a, b); }
   TENSORAD_INLINE static N less(In a, In b) { return truth(primal(a) < primal(b)); }
   TENSORAD_INLINE static N less_equal(In a, In b) { return truth(primal(a) <= primal(b)); }
   TENSORAD_INLINE static N equal(In a, In b) { return truth(primal(a) == primal(b)); }
@@ -37,7 +82,11 @@ struct Arithmetic {
 
   // A product in which a zero seed cancels a slope that is not finite.
   TENSORAD_INLINE static N scale(In seed, In slope) {
-    return select(primal(seed) != V() || is_finite(primal(slope)), seed * slope, N());
+    if constexpr (kDepth<N> == 0) {
+      return keep(seed != V(), seed * slope);
+    } else {
+      return keep(primal(seed) != V() || is_finite(primal(slope)), seed * slope);
+    }
   }
 
   // From the larger one, so that nothing cancels. Infinities of one sign have no difference.
@@ -83,12 +132,6 @@ struct Arithmetic {
   template <class Condition>
   TENSORAD_INLINE static N truth(Condition holds) {
     return N(keep(holds, V(T(1))));
-  }
-
-  template <class Condition>
-  TENSORAD_INLINE static N first_if(Condition holds, In a, In b) {
-    const V size = abs(primal(a));
-    return select(holds || !(size >= V()), a, b);
   }
 
   TENSORAD_INLINE static auto is_whole(const V& x) {

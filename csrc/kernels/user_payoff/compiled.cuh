@@ -9,6 +9,7 @@ namespace tensorad::cuda {
 // The Code of a loop that the host only fills in.
 struct CompiledLater {
   static constexpr int kAssets = 0;
+  static constexpr bool kIsBrief = false;
 };
 
 template <class S, class Model>

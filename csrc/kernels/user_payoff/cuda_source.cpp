@@ -66,7 +66,9 @@ std::string cuda_source(const Pass& pass, const LoopChoice& loop) {
       << "using Loop = UserLoop<S, " << loop.model << "<S>, Code, " << loop.has_gradients << ", "
       << loop.is_quick << ">;\n"
       << "static_assert(sizeof(Loop) == " << loop.bytes << ");\n"
-      << "extern \"C\" __global__ void __launch_bounds__(driver::kThreads) " << kKernelName << "(\n"
+      << "extern \"C\" __global__ void __launch_bounds__(driver::kThreads, "
+         "driver::min_blocks<Loop>()) "
+      << kKernelName << "(\n"
       << "    const __grid_constant__ Loop loop, const __grid_constant__ driver::TeamPlan plan) {\n"
       << "  driver::run_as_team<S>(loop, plan);\n"
       << "}\n}\n";

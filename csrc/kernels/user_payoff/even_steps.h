@@ -7,12 +7,6 @@
 
 namespace tensorad::TENSORAD_TARGET {
 
-template <class T>
-bool has_even_steps(const Setup<T, Gbm<T>>& setup) {
-  return !setup.is_uneven && setup.parameters.substeps == 1 && !setup.sampling.is_sobol() &&
-         setup.sampling.mirrors == 1 && !setup.wants(Ports<T, Gbm<T>>::kSchedules);
-}
-
 template <class T, class Code, bool kGradient>
 struct EvenStepsKernel {
   using V = Lanes<T>;
@@ -35,13 +29,15 @@ struct EvenStepsKernel {
     typename UserPayoff<T, Model, Code>::Path path(memory, setup, team, contract, &log_spot,
                                                    &by_start);
     Ports<T, Model>& ports = path.ports;
+    ports.is_binary = true;
     const auto step_block = [&](int block, int count) {
       V draws[kBlockDraws];
       sampler.template along<true>(0, block, 0, draws);
       for_each_below<kBlockDraws, Code::kIsBrief>(count, [&](int i) {
         ports.steps_taken += 1;
         ports.draws += draws[i];
-        log_spot = (ports.draws * deviation) + (ports.steps_taken * mean);
+        log_spot =
+            (ports.draws * (deviation * T(kLog2E))) + (ports.steps_taken * (mean * T(kLog2E)));
         path.reach((block * kBlockDraws) + i + 1, ports.steps_taken * step_interest);
       });
     };

@@ -6,15 +6,22 @@
 #include "kernels/montecarlo/multi_path.h"
 #include "kernels/montecarlo/path.h"
 #include "kernels/user_payoff/arithmetic.h"
+#include "kernels/user_payoff/even_assets.h"
 #include "kernels/user_payoff/even_steps.h"
 
 namespace tensorad::TENSORAD_TARGET {
 
-// Each holds a Setup and a UserMemory, whatever the Code. The quick loop is that of even steps for
-// GBM, and that of few assets for several.
+template <class S, class Code>
+inline constexpr bool kHasFewAssets =
+    kDepth<S> == 0 && Code::kAssets > 0 && Code::kAssets <= kBlockDraws;
+
+// Each holds a Setup and a UserMemory, whatever the Code. The quick loops are those of even steps.
 template <class S, class Model, class Code, bool kGradient, bool kQuick>
 using UserLoop = std::conditional_t<
-    Model::kHasAssets, MultiKernel<S, kQuick, UserPayoff<S, Model, Code>, kGradient>,
+    Model::kHasAssets,
+    std::conditional_t<
+        kQuick, EvenAssetsKernel<S, Code, kGradient>,
+        MultiKernel<S, kHasFewAssets<S, Code>, UserPayoff<S, Model, Code>, kGradient>>,
     std::conditional_t<kQuick, EvenStepsKernel<S, Code, kGradient>,
                        PathKernel<S, Model, SingleUserPayoff<S, Model, Code>, kGradient>>>;
 

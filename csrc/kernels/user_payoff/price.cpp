@@ -29,6 +29,12 @@ UserMemory reserve(const Pass& pass, int dates, TeamNeeds& needs) {
   return memory;
 }
 
+template <class S, class Model>
+bool has_even_steps(const Setup<S, Model>& setup) {
+  return !setup.is_uneven && setup.parameters.substeps == 1 && !setup.sampling.is_sobol() &&
+         setup.sampling.mirrors == 1;
+}
+
 struct UserEngine {
   template <class S, class Model>
   static const double* price(const Call& call, const Setup<S, Model>& setup) {
@@ -48,10 +54,11 @@ struct UserEngine {
     const Pass& pass = program.passes[kGradient ? user_payoff::kReverse : user_payoff::kValue];
     if constexpr (kDepth<S> == 0 && std::same_as<Model, Gbm<S>>) {
       const Pass& forward = kGradient ? program.passes[user_payoff::kTangent] : pass;
-      if (forward.exists() && has_even_steps(setup))
+      if (forward.exists() && has_even_steps(setup) && !setup.wants(Ports<S, Model>::kSchedules))
         return run<kGradient, true>(call, setup, forward);
-    } else if constexpr (kDepth<S> == 0 && Model::kHasAssets && kTeamThreads > 1) {
-      if (setup.model.count <= kBlockDraws) return run<kGradient, true>(call, setup, pass);
+    } else if constexpr (kDepth<S> == 0 && Model::kHasAssets) {
+      if (setup.model.count <= kBlockDraws && has_even_steps(setup))
+        return run<kGradient, true>(call, setup, pass);
     }
     return run<kGradient, false>(call, setup, pass);
   }
@@ -64,11 +71,13 @@ struct UserEngine {
     using Loop = UserLoop<S, Model, Interpreter<Lanes<S>>, kGradient, kQuick>;
 #endif
     TeamNeeds needs = Loop::needs(setup);
-    const Loop loop{setup, {reserve<Lanes<S>>(pass, setup.parameters.dates, needs)}};
+    UserMemory memory = reserve<Lanes<S>>(pass, setup.parameters.dates, needs);
     const int64_t instructions = std::ssize(pass.routines[user_payoff::kStep]) +
                                  std::ssize(pass.routines[user_payoff::kStepBack]);
     Work work = setup.sampling.work(call, (kGradient ? 12 : 4) + (instructions / 4));
     work.cost += std::ssize(pass.routines[user_payoff::kFinish]) / 4;
+    if constexpr (kQuick && Model::kHasAssets) Loop::plan(setup, memory, needs, work);
+    const Loop loop{setup, {memory}};
 #ifdef __CUDACC__
     const int assets = Model::kHasAssets ? setup.model.factors() : 1;
     return sum_by_compiled(call.context, work, needs, pass,

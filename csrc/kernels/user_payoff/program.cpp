@@ -75,6 +75,8 @@ class Reader {
     if (rule->needs_date && routine_ != kStep && routine_ != kStepBack)
       refuse(name, " needs a date, and ", kRoutineNames[routine_], " has none");
     Instruction instruction{static_cast<Operation>(rule - kRules), number<uint16_t>(), {}};
+    if (instruction.operation == Operation::by_schedule && pass_ == &program_.passes[kValue])
+      refuse("the value pass has no bins for by_schedule");
     for (int i = 0; i < rule->operands; ++i) instruction.operands[i] = number<uint16_t>();
     if (rule->form == Form::kConstant) {
       if (pass_->constants.size() == kMaxConstants) refuse("it has too many constants");

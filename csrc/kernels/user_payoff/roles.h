@@ -17,6 +17,11 @@ struct UserMemory {
   int64_t registers_offset, tape_offset;
   int taped;
   bool is_tape_quick;
+
+  // Only even_assets.h has these.
+  int64_t draws_offset = 0;  // in quick memory
+  int kept_dates = 0;        // the first ones, whose draws are there
+  int run_length = 1;        // in rounds of a path for each lane
 };
 
 // The role of multi_path.h, on which the others are built.
@@ -70,7 +75,7 @@ struct UserPayoff : UserMemory {
    private:
     TENSORAD_INLINE static N* tape_of(const UserMemory& memory, const Team& team) {
       char* const start = memory.is_tape_quick ? team.quick : team.scratch;
-      return reinterpret_cast<N*>(start + memory.tape_offset) + team_rank(0);
+      return opaque(reinterpret_cast<N*>(start + memory.tape_offset) + team_rank(0));
     }
 
     template <user_payoff::Routine kRoutine>

@@ -1,7 +1,7 @@
 """From a pass's expressions to the text that csrc/kernels/user_payoff/program.h reads."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from typing import TypeAlias
@@ -27,6 +27,11 @@ class Routine:
     def roots(self) -> list[int]:
         return [*(x for _, _, x in self.writes), *self.assignments.values()]
 
+    def substitute(self, graph: Graph, replacements: Mapping[int, int]) -> None:
+        new = dict(zip(self.roots(), graph.substitute(self.roots(), replacements), strict=True))
+        self.assignments = {name: new[x] for name, x in self.assignments.items()}
+        self.writes = [(port, index, new[x]) for port, index, x in self.writes]
+
 
 Pass: TypeAlias = dict[str, Routine]
 
@@ -40,6 +45,25 @@ def drop_unread(graph: Graph, routines: Pass) -> None:
         roots = [x for each in routines.values() for k, x in each.assignments.items() if k in new]
     for routine in routines.values():
         routine.assignments = {k: x for k, x in routine.assignments.items() if k in live}
+
+
+def merge_twins(graph: Graph, routines: Pass) -> None:
+    """Makes one of variables that are always equal, as a sum of spots and its tangent are.
+
+    Those that start equal are taken to stay so, until a step is seen to part them.
+    """
+    first, following = routines["start"].assignments, routines["step"].assignments
+    leaves = {name: graph.leaf("variable", name) for name in first}
+    marks: dict[Hashable, Hashable] = dict(first)
+    while True:
+        leaders: dict[Hashable, int] = {}
+        twins = {x: leaders.setdefault(marks[name], x) for name, x in leaves.items()}
+        after = graph.substitute((following.get(name, x) for name, x in leaves.items()), twins)
+        marks = {name: (twins[x], y) for (name, x), y in zip(leaves.items(), after, strict=True)}
+        if len(set(marks.values())) == len(leaders):
+            break
+    for routine in routines.values():
+        routine.substitute(graph, twins)
 
 
 def lower(graph: Graph, routines: Pass) -> dict[str, list[str]]:

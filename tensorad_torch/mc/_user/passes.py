@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from .derivatives import pull_back, push_forward
 from .graph import Graph, Node
-from .lowering import Pass, Routine, drop_unread, lower
+from .lowering import Pass, Routine, drop_unread, lower, merge_twins
 
 _Values: TypeAlias = dict[Hashable, int]
 _PAID = "paid"  # a state of our own: the discounted cash so far
@@ -170,6 +170,7 @@ class _Passes:
             routines["start"].assignments |= loop.first
             routines["step"].assignments |= loop.following
             routines["finish"].writes += [(*direction, total)] if total != graph.zero else []
+        merge_twins(graph, routines)
         return routines
 
     def _along(self, direction: tuple[str, int], seeds: dict[int, int]) -> tuple[_Loop, int]:
@@ -220,7 +221,6 @@ class _Passes:
             if node.operation == "variable" and node.label in self.states.following
         ]
         routines["step"].writes += [("save", k, x) for k, x in enumerate(read)]
-        restored = {x: graph.insert(Node("restore", (), k)) for k, x in enumerate(read)}
-        new = dict(zip(back.roots(), graph.substitute(back.roots(), restored), strict=True))
-        back.assignments = {name: new[x] for name, x in back.assignments.items()}
-        back.writes = [(port, index, new[x]) for port, index, x in back.writes]
+        back.substitute(
+            graph, {x: graph.insert(Node("restore", (), k)) for k, x in enumerate(read)}
+        )
