@@ -124,7 +124,8 @@ struct Ports {
   [[nodiscard]] TENSORAD_INLINE int on_date(int k) const { return (k * dates) + point - 1; }
 
   [[nodiscard]] TENSORAD_INLINE N& on_tape(int k) const {
-    return (tape + (int64_t{(point - 1) * taped} * kTeamThreads))[int64_t{k} * kTeamThreads];
+    const int first = (point - 1) * taped;  // the op has checked that it fits
+    return (tape + (int64_t{first} * kTeamThreads))[int64_t{k} * kTeamThreads];
   }
 
   // The last date is the maturity itself.
