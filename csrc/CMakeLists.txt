@@ -16,7 +16,16 @@ set(KERNEL_SOURCES
     kernels/montecarlo/multi_gbm.cpp
     kernels/options/black_scholes.cpp
     kernels/options/heston.cpp
-    kernels/options/implied_vol.cpp)
+    kernels/options/implied_vol.cpp
+    kernels/tensor/elementwise.cpp
+    kernels/tensor/elementwise_backward.cpp
+    kernels/tensor/embedding.cpp
+    kernels/tensor/histogram.cpp
+    kernels/tensor/reductions.cpp
+    kernels/tensor/rows.cpp
+    kernels/tensor/scan.cpp
+    kernels/tensor/selection.cpp
+    kernels/tensor/windows.cpp)
 set(USER_PAYOFF_SOURCE kernels/user_payoff/price.cpp)
 
 add_library(tensorad_options INTERFACE)
@@ -34,6 +43,8 @@ add_library(tensorad_kernels STATIC
     kernels/bonds/signatures.cpp
     kernels/montecarlo/signatures.cpp
     kernels/options/signatures.cpp
+    kernels/tensor/shaped_table.cpp
+    kernels/tensor/table.cpp
     kernels/user_payoff/program.cpp
     rules/op.cpp)
 target_link_libraries(tensorad_kernels PUBLIC tensorad_options)
@@ -92,7 +103,8 @@ if(TENSORAD_TORCH_DIR)
   # It does not link Python, so one build serves any Python with this PyTorch version.
   add_library(tensorad_torch MODULE
       torch/autograd.cpp torch/c_interface.cpp torch/execute.cpp torch/interrupts.cpp
-      torch/library.cpp)
+      torch/library.cpp torch/tensor/autograd.cpp torch/tensor/execute.cpp
+      torch/tensor/library.cpp torch/tensor/shapes.cpp)
   target_include_directories(tensorad_torch SYSTEM PRIVATE
       "${TENSORAD_TORCH_DIR}/include" "${TENSORAD_TORCH_DIR}/include/torch/csrc/api/include")
   target_compile_definitions(tensorad_torch PRIVATE

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ._vmap import register_vmap_rules
+from ._vmap import register_shaped_vmap_rules, register_vmap_rules
 
 _FOLDER = Path(__file__).parent / "_lib"
 _PATH = _FOLDER / "libtensorad_torch.so"
@@ -58,5 +58,6 @@ if SIMD_LEVEL is None:
     _cap = os.environ["TENSORAD_SIMD"]
     raise ImportError(f"TENSORAD_SIMD must be portable, avx2 or avx512, but is {_cap!r}")
 register_vmap_rules(json.loads(_query("tensorad_describe_ops") or "{}"))
+register_shaped_vmap_rules(_query("tensorad_describe_shaped_ops") or "")
 _allow_interrupts()
 ops = torch.ops.tensorad

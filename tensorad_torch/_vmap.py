@@ -49,3 +49,46 @@ def register_vmap_rules(description: dict[str, list[tuple[str, int, bool]]]) -> 
     for name, tensors in description.items():
         op = getattr(torch.ops.tensorad, name).default
         torch.library.register_vmap(op, partial(_batched_call, op, [_Slot(*x) for x in tensors]))
+
+
+def _folded_call(
+    op: Any,
+    independent: str,
+    letters: list[str],
+    info: Any,
+    in_dims: Sequence[int | None],
+    *arguments: Any,
+) -> tuple[Any, Any]:
+    """A shaped op has no spare axis, so the mapped one joins one along which work is independent.
+
+    `letters` has the axes of each input and output. Inputs that are not mapped are repeated.
+    """
+    count = len(letters) - len(op._schema.returns)
+    named = dict(zip((x.name for x in op._schema.arguments), arguments, strict=False))
+    needed = [x for x, dim in zip(letters[:count], in_dims, strict=False) if dim is not None]
+    needed += [x for k, x in enumerate(letters[count:]) if named.get("wanted", -1) >> k & 1]
+    letter = next(x for x in independent if all(x in each for each in needed))
+    folded, size = list(arguments), 1
+    for i, x in enumerate(arguments[:count]):
+        if x is None or letter not in letters[i]:
+            continue
+        dim, axis = in_dims[i], letters[i].index(letter)
+        x = x.expand(info.batch_size, *x.shape) if dim is None else x.movedim(dim, 0)
+        size, folded[i] = x.shape[axis + 1], x.movedim(0, axis).flatten(axis, axis + 1)
+    results = op(*folded)
+    results = results if isinstance(results, tuple) else (results,)
+    axes = tuple(
+        None if x is None else own.index(letter)
+        for x, own in zip(results, letters[count:], strict=True)
+    )
+    results = tuple(
+        x if axis is None else x.unflatten(axis, (info.batch_size, size))
+        for x, axis in zip(results, axes, strict=True)
+    )
+    return (results, axes) if len(results) > 1 else (results[0], axes[0])
+
+
+def register_shaped_vmap_rules(description: str) -> None:
+    for name, independent, *letters in map(str.split, description.splitlines()):
+        op = getattr(torch.ops.tensorad, name).default
+        torch.library.register_vmap(op, partial(_folded_call, op, independent, letters))

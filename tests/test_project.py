@@ -34,9 +34,10 @@ def python(*arguments, simd):
 @pytest.mark.parametrize("simd", ["portable", "avx2"])
 def test_narrower_cpu_kernels(simd):
     chosen = "(matches_reference and (size33- or size1025- or size9-)) or special or failed_row"
-    chosen += " or random_graphs or pytorchs"
+    chosen += " or random_graphs or pytorchs or a_small_size or every_half or relative_accuracy"
     names = (
         "contract/test_values",
+        "tensor_ops/test_values",
         "test_zero_coupon",
         "test_bonds",
         "test_user_payoffs",

@@ -8,7 +8,7 @@
 
 namespace tensorad {
 
-enum class Fault : uint8_t { kValue, kType, kUnsupported, kDevice };
+enum class Fault : uint8_t { kValue, kType, kIndex, kUnsupported, kDevice };
 
 class Error : public std::runtime_error {
  public:

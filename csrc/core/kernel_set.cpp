@@ -10,10 +10,10 @@
 namespace tensorad {
 namespace {
 
-enum Level : uint8_t { kPortable, kAvx2, kAvx512 };
+using enum Simd;
 constexpr std::array<const char*, 3> kLevelNames{"portable", "avx2", "avx512"};
 
-Level processor_level() {
+Simd processor_level() {
 #ifdef TENSORAD_WITH_X86
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
@@ -24,27 +24,22 @@ Level processor_level() {
   return kPortable;
 }
 
-Level allowed_level() {
+Simd allowed_level() {
   const char* cap = std::getenv("TENSORAD_SIMD");
   if (cap == nullptr || *cap == '\0') return kAvx512;
-  for (const Level level : {kPortable, kAvx2, kAvx512}) {
-    if (std::string_view(cap) == kLevelNames[level]) return level;
+  for (const Simd level : {kPortable, kAvx2, kAvx512}) {
+    if (std::string_view(cap) == kLevelNames[static_cast<int>(level)]) return level;
   }
   fail(Fault::kValue, "TENSORAD_SIMD must be portable, avx2 or avx512, but is '", cap, "'");
 }
 
-Level level() {
-  static const Level chosen = std::min(processor_level(), allowed_level());
+}  // namespace
+
+Simd simd() {
+  static const Simd chosen = std::min(processor_level(), allowed_level());
   return chosen;
 }
 
-}  // namespace
-
-const char* simd_level() { return kLevelNames[level()]; }
-
-Kernel* cpu_kernel(const KernelSet& kernels, bool on_dual_numbers) {
-  if (on_dual_numbers || level() == kPortable) return kernels.portable;
-  return level() == kAvx2 ? kernels.avx2 : kernels.avx512;
-}
+const char* simd_level() { return kLevelNames[static_cast<int>(simd())]; }
 
 }  // namespace tensorad

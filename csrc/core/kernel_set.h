@@ -8,18 +8,27 @@ namespace tensorad {
 using Kernel = void(const Call&);
 
 // A target that was not built is null.
-struct KernelSet {
-  Kernel* portable;
-  Kernel* avx2;
-  Kernel* avx512;
-  Kernel* cuda;
+template <class Function>
+struct KernelSetOf {
+  Function* portable;
+  Function* avx2;
+  Function* avx512;
+  Function* cuda;
 };
+using KernelSet = KernelSetOf<Kernel>;
 
-// "avx512", "avx2" or "portable": the best that the processor has, capped by $TENSORAD_SIMD.
+enum class Simd : uint8_t { kPortable, kAvx2, kAvx512 };
+
+// The best that the processor has, capped by $TENSORAD_SIMD, and its name there.
+Simd simd();
 const char* simd_level();
 
 // Kernels on dual numbers are built for the portable CPU target alone, to keep the build short.
-Kernel* cpu_kernel(const KernelSet& kernels, bool on_dual_numbers);
+template <class Function>
+Function* cpu_kernel(const KernelSetOf<Function>& kernels, bool on_dual_numbers = false) {
+  if (on_dual_numbers || simd() == Simd::kPortable) return kernels.portable;
+  return simd() == Simd::kAvx2 ? kernels.avx2 : kernels.avx512;
+}
 
 }  // namespace tensorad
 

@@ -1,22 +1,19 @@
 // Attaches the rules of rules/derivatives.h to PyTorch. Ops record an autograd::Node and set
 // forward tangents as PyTorch's own do, which is what makes every torch.func transform compose.
-#include <torch/csrc/autograd/function.h>
-#include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
 
-#include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "rules/derivatives.h"
+#include "torch/nodes.h"
 #include "torch/stack.h"
 
 namespace tensorad::torch_frontend {
 namespace {
 
-namespace autograd = torch::autograd;
 namespace compiled = torch::dynamo::autograd;
 using autograd::variable_list;
 
@@ -158,19 +155,9 @@ class OpNode final : public autograd::TraceableFunction {
   std::vector<autograd::SavedVariable> saved_;
 };
 
-// PyTorch owns nodes by shared_ptr in some releases and by intrusive_ptr in others.
-template <class Pointer = decltype(autograd::Edge::function), class Node = OpNode>
-Pointer make_node(const Op& op, const Arguments<Tensor>& arguments) {
-  if constexpr (std::is_same_v<Pointer, std::shared_ptr<autograd::Node>>) {
-    return Pointer(new Node(op, arguments), [](Node* node) { deleteNode(node); });
-  } else {
-    return c10::make_intrusive<Node>(op, arguments);
-  }
-}
-
 void record_backward(const Op& op, const Arguments<Tensor>& arguments,
                      const Operands<Tensor>& results) {
-  const auto node = make_node(op, arguments);
+  const auto node = make_node<OpNode>(op, arguments);
   autograd::edge_list edges;
   edges.reserve(op.tensors.size());
   for (const Slot& slot : op.tensors) {

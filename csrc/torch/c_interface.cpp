@@ -5,6 +5,7 @@
 #include "core/kernel_set.h"
 #include "core/runtime_compiler.h"
 #include "kernels/bonds/schedule.h"
+#include "kernels/tensor/table.h"
 #include "kernels/user_payoff/cuda_source.h"
 #include "rules/op.h"
 #include "torch/interrupts.h"
@@ -36,9 +37,34 @@ extern "C" [[gnu::visibility("default")]] const char* tensorad_describe_ops() {
       }
       text.back() = ']';
     }
+    for (const tensorad::TensorOp& op : tensorad::tensor_ops()) {
+      if (!op.broadcasts()) continue;
+      text += ",\"" + op.name + "\":[";
+      for (const tensorad::TensorOperand& input : op.inputs)
+        text += "[\"" + input.name + "\",0,true],";
+      text.back() = ']';
+    }
     return text + "}";
   }();
   return json.c_str();
+}
+
+// A line for each shaped op: its name, and the letters that vmap may extend, then those of each
+// input and each output.
+extern "C" [[gnu::visibility("default")]] const char* tensorad_describe_shaped_ops() {
+  static const std::string lines = [] {
+    std::string text;
+    for (const tensorad::TensorOp& op : tensorad::tensor_ops()) {
+      if (!op.is_shaped()) continue;
+      text += op.name + " " + op.independent;
+      for (const auto* operands : {&op.inputs, &op.outputs}) {
+        for (const tensorad::TensorOperand& operand : *operands) text += " " + operand.letters;
+      }
+      text += "\n";
+    }
+    return text;
+  }();
+  return lines.c_str();
 }
 
 extern "C" [[gnu::visibility("default")]] void tensorad_find_standings(

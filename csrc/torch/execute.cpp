@@ -27,8 +27,6 @@ at::ScalarType dtype_of(const Operand& operand, at::ScalarType real) {
   return operand.kind == Kind::kInt64 ? at::kLong : at::kInt;
 }
 
-std::string dtype_name(at::ScalarType dtype) { return c10::str(c10::getDtypeNames(dtype).first); }
-
 // The floating dtype that all real arguments share.
 at::ScalarType check_dtypes(const Op& op, const Arguments<Tensor>& arguments) {
   const Slot& first = op.tensors.front();
@@ -46,8 +44,6 @@ at::ScalarType check_dtypes(const Op& op, const Arguments<Tensor>& arguments) {
   }
   return real;
 }
-
-bool is_host_scalar(const Tensor& tensor) { return tensor.is_cpu() && tensor.dim() == 0; }
 
 // The device that all arguments share, 0-d CPU tensors apart.
 at::Device check_devices(const Op& op, const Arguments<Tensor>& arguments) {

@@ -52,10 +52,6 @@ const c10::OperatorHandle& handle_of(const Op& op) {
   return handles[op.index];
 }
 
-Tensor take_tensor(c10::IValue& value) {
-  return value.isTensor() ? std::move(value).toTensor() : Tensor();
-}
-
 }  // namespace
 
 Arguments<Tensor> pop_arguments(const Op& op, Stack& stack) {
@@ -105,6 +101,7 @@ Operands<Tensor> call_op(const Op& op, const Arguments<Tensor>& arguments) {
 void rethrow(const Error& error) {
   TORCH_CHECK_VALUE(error.fault() != Fault::kValue, error.what());
   TORCH_CHECK_TYPE(error.fault() != Fault::kType, error.what());
+  TORCH_CHECK_INDEX(error.fault() != Fault::kIndex, error.what());
   TORCH_CHECK_NOT_IMPLEMENTED(error.fault() != Fault::kUnsupported, error.what());
   TORCH_CHECK(false, error.what());
 }

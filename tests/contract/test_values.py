@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from ..tensor_ops.table import raw_calls
 from .samples import Case
 from .table import INDEX_OPS, ROWS, bind, every_function, every_row, is_real
 from .tools import (
@@ -69,7 +70,7 @@ def pytorch_errors(row, arguments):
 def test_every_registered_op_has_a_row():
     names = torch._C._dispatch_get_all_op_names()
     registered = {name.partition("::")[2] for name in names if name.startswith("tensorad::")}
-    assert registered == {row.name for row in ROWS} | INDEX_OPS
+    assert registered == {row.name for row in ROWS} | INDEX_OPS | set(raw_calls())
 
 
 @pytest.mark.parametrize(("row", "case"), list(cases()))

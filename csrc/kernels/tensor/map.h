@@ -1,0 +1,162 @@
+// The driver of elementwise work. A Kernel has
+//   kInputs, kOutputs, role(i)   its operands, inputs first
+//   operator()(in, out)          on Lanes of each
+#pragma once
+
+#include "core/launch.h"
+#include "kernels/tensor/space.h"
+#include "kernels/tensor/storage.h"
+
+namespace tensorad::TENSORAD_TARGET::tensor {
+
+// The chunks of a kernel's first kCount inputs, on their way from memory.
+template <class S, class Kernel, int kCount = Kernel::kInputs>
+struct Fetched : Fetched<S, Kernel, kCount - 1> {
+  Raw<S, Stored<S, Kernel::role(kCount - 1)>> raw;
+};
+template <class S, class Kernel>
+struct Fetched<S, Kernel, 0> {};
+
+// Moves a chunk of each operand. `stride` has each one's step between the chunk's elements.
+template <class S, class Kernel>
+struct Ports {
+  using V = Lanes<Real<S>>;
+  static constexpr int kInputs = Kernel::kInputs;
+  static constexpr int kOutputs = Kernel::kOutputs;
+
+  Port port[kInputs + kOutputs];
+
+  explicit Ports(const Array* operands) {
+    for (int i = 0; i < kInputs + kOutputs; ++i) port[i] = operands[i].port;
+  }
+
+  template <class At>
+  TENSORAD_INLINE void start(const At& at, const int64_t* stride, Fetched<S, Kernel>& into) const {
+    unrolled<kInputs>([&]<int kI>() {
+      static_cast<Fetched<S, Kernel, kI + 1>&>(into).raw =
+          fetch<S, Stored<S, Kernel::role(kI)>>(port[kI], at.offset[kI], stride[kI], at.count);
+    });
+  }
+
+  // Calls body(part, in, out) for each part of the chunk, and stores the outputs.
+  template <class At, class Body>
+  TENSORAD_INLINE void finish(const At& at, const int64_t* stride,
+                              const Fetched<S, Kernel>& fetched, Body body) const {
+    V results[kOutputs + 1][kParts<S>];
+    TENSORAD_UNROLL
+    for (int part = 0; part < kParts<S>; ++part) {
+      V in[kInputs];
+      V out[kOutputs + 1] = {};
+      unrolled<kInputs>([&]<int kI>() {
+        in[kI] = widen<S, Stored<S, Kernel::role(kI)>>(
+            port[kI], static_cast<const Fetched<S, Kernel, kI + 1>&>(fetched).raw, part);
+      });
+      body(part, in, out);
+      unrolled<kOutputs>([&]<int kI>() { results[kI][part] = out[kI]; });
+    }
+    unrolled<kOutputs>([&]<int kI>() {
+      constexpr int kPlace = kInputs + kI;
+      if (port[kPlace].data == nullptr) return;
+      store<S, Stored<S, Kernel::role(kPlace)>>(port[kPlace], at.offset[kPlace], stride[kPlace],
+                                                at.count, results[kI]);
+    });
+  }
+};
+
+inline constexpr int kBlockThreads = 256;
+// Items that a GPU thread has in flight.
+template <class Kernel>
+inline constexpr int kInFlight = Kernel::kInputs + Kernel::kOutputs <= 3 ? 2 : 1;
+// Less than this is not worth a CPU thread.
+inline constexpr int64_t kTaskElements = 1 << 15;
+
+template <class S, class Kernel>
+struct Mapping {
+  Kernel kernel;
+  Ports<S, Kernel> ports;
+  Space<Kernel::kInputs + Kernel::kOutputs> space;
+};
+
+#ifdef __CUDACC__
+inline dim3 grid_of(int64_t blocks) {
+  if (blocks > driver::kMaxBlocks)
+    fail(Fault::kValue, "ops: the tensor has too many rows for a GPU");
+  return {static_cast<unsigned>(blocks)};
+}
+
+template <class... Arguments>
+void launch_blocks(const Context& context, void (*kernel)(Arguments...), int64_t blocks,
+                   int threads, const Arguments&... arguments) {
+  kernel<<<grid_of(blocks), threads, 0, static_cast<cudaStream_t>(context.stream)>>>(arguments...);
+  driver::check(cudaGetLastError());
+}
+
+// Neighbouring threads own neighbouring chunks.
+template <class S, class Kernel>
+__global__ void __launch_bounds__(kBlockThreads)
+    map_kernel(const __grid_constant__ Mapping<S, Kernel> job) {
+  constexpr int kItems = kInFlight<Kernel>;
+  const int64_t first = (int64_t{blockIdx.x} * kBlockThreads * kItems) + threadIdx.x;
+  const int64_t* stride = job.space.strides[0];
+  Cursor<Kernel::kInputs + Kernel::kOutputs> at[kItems];
+  Fetched<S, Kernel> fetched[kItems];
+  TENSORAD_UNROLL
+  for (int i = 0; i < kItems; ++i) {
+    at[i] = job.space.at(smaller(first + (i * kBlockThreads), job.space.items - 1));
+    job.ports.start(at[i], stride, fetched[i]);
+  }
+  TENSORAD_UNROLL
+  for (int i = 0; i < kItems; ++i) {
+    if (first + (i * kBlockThreads) >= job.space.items) return;
+    job.ports.finish(at[i], stride, fetched[i],
+                     [&](int /*part*/, const auto* in, auto* out) { job.kernel(in, out); });
+  }
+}
+
+template <class S, class Kernel>
+void run_map(const Context& context, const Mapping<S, Kernel>& job) {
+  launch_blocks(context, map_kernel<S, Kernel>,
+                divide_up(job.space.items, kBlockThreads * kInFlight<Kernel>), kBlockThreads, job);
+}
+#else
+// It takes a copy, which the compiler knows that no store can change.
+template <class S, class Kernel>
+TENSORAD_OUTLINE void map_items(const Mapping<S, Kernel> job, int64_t begin, int64_t end) {
+  job.space.walk(begin, end, [&](const auto& at) {
+    Fetched<S, Kernel> fetched;
+    job.ports.start(at, job.space.strides[0], fetched);
+    job.ports.finish(at, job.space.strides[0], fetched,
+                     [&](int /*part*/, const auto* in, auto* out) { job.kernel(in, out); });
+  });
+}
+
+template <class S, class Kernel>
+void run_map(const Context& context, const Mapping<S, Kernel>& job) {
+  constexpr int64_t kSpan = kTaskElements / kChunk<S>;
+  context.run_tasks(divide_up(job.space.items, kSpan), [&](int64_t task) {
+    map_items(job, task * kSpan, smaller(job.space.items, (task + 1) * kSpan));
+  });
+}
+#endif
+
+// `operands` are the kernel's inputs and then its outputs.
+template <class S, class Kernel>
+void map(const TensorCall& call, const Array* operands, const Kernel& kernel) {
+  int lead = Kernel::kInputs;
+  while (lead + 1 < Kernel::kInputs + Kernel::kOutputs && operands[lead].port.data == nullptr)
+    ++lead;
+  Mapping<S, Kernel> job{kernel, Ports<S, Kernel>(operands), {call.sizes, -1, operands, lead}};
+  job.space.take_steps_of(kChunk<S>);
+  if (job.space.items > 0) run_map(call.context, job);
+}
+
+// The call's first inputs and then its first outputs, as the drivers take them.
+template <int kInputs, int kOutputs>
+std::array<Array, kInputs + kOutputs> operands_of(const TensorCall& call) {
+  std::array<Array, kInputs + kOutputs> operands;
+  for (int i = 0; i < kInputs; ++i) operands[i] = call.inputs[i];
+  for (int i = 0; i < kOutputs; ++i) operands[kInputs + i] = call.outputs[i];
+  return operands;
+}
+
+}  // namespace tensorad::TENSORAD_TARGET::tensor

@@ -1,0 +1,206 @@
+// Ops that make several passes over each row, and read it from memory once. Like the formulas, they
+// run on registers in kernels and on whole tensors in the rules.
+//
+// A series is a function from a place in the row to a V. A Row has
+//   input<i>(), column<i>()       the series of a whole input, and of one that all rows share
+//   own<i>()                      an input with one number for the row
+//   hold(series)                  the same series, worked out once
+//   sum(series), max(series), width(), parameter()
+//   write<k>(series), add_up<k>(series), give<k>(v)   an output: whole, summed over rows, or per
+//   row
+// and, where an input is each row's target:
+//   is_target(), counts(), picked<i>()   counts() is false for the ignored index; picked is NaN
+//                                        for a target outside the row
+#pragma once
+
+#include "kernels/tensor/formulas.h"
+
+namespace tensorad::TENSORAD_TARGET::tensor {
+
+struct RowOperand {
+  const char* name;
+  Extent extent = Extent::kWhole;
+  Role role = Role::kData;
+  double absent = kNaN<double>;  // the value of an optional input that is not given
+};
+
+struct RowProgram {
+  static constexpr int kTarget = -1;  // an input
+  static constexpr int kHeld = 1;     // series at a time, which decides a GPU thread's share
+  static constexpr bool kAddsUp = false;
+  static constexpr std::array kOutputs{RowOperand{"result"}};
+};
+
+struct Softmax : RowProgram {
+  static constexpr const char* kName = "softmax";
+  static constexpr std::array kInputs{RowOperand{"input"}};
+
+  template <class Row>
+  TENSORAD_INLINE static void run(Row& row) {
+    using V = typename Row::V;
+    const auto x = row.template input<0>();
+    const V top = row.max(x);
+    const auto odds = row.hold([&](auto at) { return exp(x(at) - top); });
+    const V scale = V(Element<V>(1)) / row.sum(odds);
+    row.template write<0>([&](auto at) { return odds(at) * scale; });
+  }
+};
+
+struct SoftmaxGradient : RowProgram {
+  static constexpr const char* kName = "softmax";
+  static constexpr int kHeld = 2;
+  static constexpr std::array kInputs{RowOperand{"grad"}, RowOperand{"result"}};
+
+  template <class Row>
+  TENSORAD_INLINE static void run(Row& row) {
+    const auto g = row.template input<0>();
+    const auto y = row.template input<1>();
+    const auto mean = row.sum([&](auto at) { return g(at) * y(at); });
+    row.template write<0>([&](auto at) { return (g(at) - mean) * y(at); });
+  }
+};
+
+struct LogSoftmax : RowProgram {
+  static constexpr const char* kName = "log_softmax";
+  static constexpr std::array kInputs{RowOperand{"input"}};
+
+  template <class Row>
+  TENSORAD_INLINE static void run(Row& row) {
+    const auto x = row.template input<0>();
+    const auto top = row.max(x);
+    const auto rest = log(row.sum([&](auto at) { return exp(x(at) - top); }));
+    row.template write<0>([&](auto at) { return x(at) - top - rest; });
+  }
+};
+
+struct LogSoftmaxGradient : SoftmaxGradient {
+  static constexpr const char* kName = "log_softmax";
+
+  template <class Row>
+  TENSORAD_INLINE static void run(Row& row) {
+    const auto g = row.template input<0>();
+    const auto y = row.template input<1>();
+    const auto total = row.sum(g);
+    row.template write<0>([&](auto at) { return g(at) - (exp(y(at)) * total); });
+  }
+};
+
+inline constexpr RowOperand kWeight{"weight", Extent::kPerColumn, Role::kData, 1};
+inline constexpr RowOperand kBias{"bias", Extent::kPerColumn, Role::kData, 0};
+
+// A row's mean, and one over its standard deviation. The parameter is added to the variance.
+template <class V>
+struct Standard {
+  V mean, scale;
+
+  template <class Row, class Series>
+  TENSORAD_INLINE Standard(Row& row, const Series& x) : mean(row.sum(x) / row.width()) {
+    const V squares = row.sum([&](auto at) {
+      const V distance = x(at) - mean;
+      return distance * distance;
+    });
+    scale = V(Element<V>(1)) / sqrt((squares / row.width()) + row.parameter());
+  }
+
+  TENSORAD_INLINE V operator()(const V& x) const { return (x - mean) * scale; }
+};
+
+struct LayerNorm : RowProgram {
+  static constexpr const char* kName = "layer_norm";
+  static constexpr std::array kInputs{RowOperand{"input"}, kWeight, kBias};
+
+  template <class Row>
+  TENSORAD_INLINE static void run(Row& row) {
+    const auto x = row.template input<0>();
+    const auto weight = row.template column<1>();
+    const auto bias = row.template column<2>();
+    const Standard<typename Row::V> standard(row, x);
+    row.template write<0>([&](auto at) { return (standard(x(at)) * weight(at)) + bias(at); });
+  }
+};
+
+// The mean and the deviation are found again: that moves no more memory, and saves none.
+struct LayerNormGradient : RowProgram {
+  static constexpr const char* kName = "layer_norm";
+  static constexpr int kHeld = 2;
+  static constexpr bool kAddsUp = true;
+  static constexpr std::array kInputs{RowOperand{"grad"}, RowOperand{"input"}, kWeight};
+  static constexpr std::array kOutputs{RowOperand{"input"}, kWeight, kBias};
+
+  template <class Row>
+  TENSORAD_INLINE static void run(Row& row) {
+    const auto g = row.template input<0>();
+    const auto x = row.template input<1>();
+    const auto weight = row.template column<2>();
+    const Standard<typename Row::V> standard(row, x);
+    const auto z = row.hold([&](auto at) { return standard(x(at)); });
+    row.template add_up<1>([&](auto at) { return g(at) * z(at); });
+    row.template add_up<2>(g);
+    const auto by_z = row.hold([&](auto at) { return g(at) * weight(at); });
+    const auto level = row.sum(by_z) / row.width();
+    const auto tilt = row.sum([&](auto at) { return by_z(at) * z(at); }) / row.width();
+    row.template write<0>(
+        [&](auto at) { return (by_z(at) - level - (z(at) * tilt)) * standard.scale; });
+  }
+};
+
+inline constexpr RowOperand kTargets{"target", Extent::kPerRow, Role::kIndex};
+
+// Each row's loss, and its target's weight. The parameter is the label smoothing.
+struct CrossEntropy : RowProgram {
+  static constexpr const char* kName = "cross_entropy";
+  static constexpr int kTarget = 1;
+  static constexpr std::array kInputs{RowOperand{"input"}, kTargets, kWeight};
+  static constexpr std::array kOutputs{RowOperand{"loss", Extent::kPerRow, Role::kStatistic},
+                                       RowOperand{"share", Extent::kPerRow, Role::kStatistic}};
+
+  template <class Row>
+  TENSORAD_INLINE static void run(Row& row) {
+    using V = typename Row::V;
+    const auto x = row.template input<0>();
+    const auto weight = row.template column<2>();
+    const V top = row.max(x);
+    const V rest = log(row.sum([&](auto at) { return exp(x(at) - top); }));
+    const V share = row.template picked<2>();
+    const V smoothing = row.parameter();
+    V loss = (V(Element<V>(1)) - smoothing) * share * (rest - (row.template picked<0>() - top));
+    if (!all(smoothing == V())) {
+      const V spread = row.sum([&](auto at) { return weight(at) * (rest - (x(at) - top)); });
+      loss = loss + (spread * smoothing / row.width());
+    }
+    row.template give<0>(keep(row.counts(), loss));
+    row.template give<1>(keep(row.counts(), share));
+  }
+};
+
+struct CrossEntropyGradient : RowProgram {
+  static constexpr const char* kName = "cross_entropy";
+  static constexpr int kTarget = 2;
+  static constexpr std::array kInputs{RowOperand{"grad", Extent::kPerRow, Role::kStatistic},
+                                      RowOperand{"input"}, kTargets, kWeight};
+
+  template <class Row>
+  TENSORAD_INLINE static void run(Row& row) {
+    using V = typename Row::V;
+    const auto x = row.template input<1>();
+    const auto weight = row.template column<3>();
+    const auto is_target = row.is_target();
+    const V top = row.max(x);
+    const auto odds = row.hold([&](auto at) { return exp(x(at) - top); });
+    const V g = keep(row.counts(), row.template own<0>());
+    const V smoothing = row.parameter();
+    const V own = g * (V(Element<V>(1)) - smoothing) * keep(row.counts(), row.template picked<3>());
+    const V each = g * smoothing / row.width();
+    const V whole = all(smoothing == V()) ? own : own + (each * row.sum(weight));
+    const V scale = whole / row.sum(odds);
+    row.template write<0>([&](auto at) {
+      return (odds(at) * scale) - keep(is_target(at), own) - (each * weight(at));
+    });
+  }
+};
+
+// Each is followed by its gradient.
+using RowPrograms = List<Softmax, SoftmaxGradient, LogSoftmax, LogSoftmaxGradient, LayerNorm,
+                         LayerNormGradient, CrossEntropy, CrossEntropyGradient>;
+
+}  // namespace tensorad::TENSORAD_TARGET::tensor

@@ -1,0 +1,15 @@
+// Runs the row programs.
+#ifdef __CUDACC__
+#include "kernels/tensor/row_cuda.cuh"
+#else
+#include "kernels/tensor/row_cpu.h"
+#endif
+
+namespace tensorad::TENSORAD_TARGET::tensor {
+
+void run_row_program(const TensorCall& call) {
+  with_formula<RowPrograms>(
+      call, [&]<class S, class P>() { run_rows<S>(call.context, RowJob<P>(call)); });
+}
+
+}  // namespace tensorad::TENSORAD_TARGET::tensor

@@ -1,0 +1,130 @@
+"""From the arguments that PyTorch's functions take to those of the raw ops."""
+
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import has_static_value
+
+Operand: TypeAlias = Tensor | float
+Dims: TypeAlias = int | Sequence[int] | None
+
+HALVES = (torch.float16, torch.bfloat16)
+FLOATS = (torch.float32, torch.float64, *HALVES)
+_SYMBOLIC: tuple[type[Any], ...] = (float, int, torch.SymInt, torch.SymFloat)
+_NUMBERS: tuple[type[Any], ...] = (*_SYMBOLIC, numbers.Real)
+
+
+def _refuse(label: str, found: object) -> TypeError:
+    return TypeError(
+        f"ops.{label}: it needs a float16, bfloat16, float32 or float64 tensor, but got {found}"
+    )
+
+
+def floating(label: str, x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    if not isinstance(x, Tensor):
+        raise _refuse(label, type(x).__name__)
+    if (dtype or x.dtype) not in FLOATS or x.is_complex():
+        raise _refuse(label, x.dtype if x.is_complex() else dtype or x.dtype)
+    return x if dtype is None else x.to(dtype)
+
+
+def check_shapes(label: str, shape: Sequence[int], **tensors: Tensor | None) -> None:
+    for name, x in tensors.items():
+        if x is None or (isinstance(x, Tensor) and x.shape == tuple(shape)):
+            continue
+        found = f"has {list(x.shape)}" if isinstance(x, Tensor) else f"is {type(x).__name__}"
+        raise ValueError(f"ops.{label}: {name} must have shape {list(shape)}, but {found}")
+
+
+def _common_dtype(label: str, values: Sequence[Operand], makes_float: bool) -> torch.dtype:
+    """PyTorch's rule: floating tensors with axes decide, and failing those the 0-d ones."""
+    tensors = [x for x in values if isinstance(x, Tensor)]
+    if not tensors or any(x.is_complex() for x in tensors):
+        raise _refuse(label, "a complex one" if tensors else "none")
+    floats = [x for x in tensors if x.is_floating_point()]
+    if not floats:
+        if makes_float or any(isinstance(x, float) for x in values):
+            return torch.get_default_dtype()
+        raise _refuse(label, tensors[0].dtype)
+    dtypes = {x.dtype for x in floats if x.dim() > 0} or {x.dtype for x in floats}
+    if len(dtypes) == 1:
+        return dtypes.pop()
+    return torch.float64 if torch.float64 in dtypes else torch.float32
+
+
+def _unless_symbolic(label: str, x: Any, values: Sequence[Operand], makes_float: bool) -> Any:
+    """A size, as a constant, would tie the graph to its value. A half could not hold it."""
+    if not isinstance(x, _SYMBOLIC) or has_static_value(x):
+        return x
+    dtype = _common_dtype(label, values, makes_float)
+    return (
+        x
+        if dtype in HALVES
+        else torch.scalar_tensor(
+            x, dtype=dtype, device=next(y.device for y in values if isinstance(y, Tensor))
+        )
+    )
+
+
+def promoted(
+    label: str, *values: Operand, makes_float: bool = False
+) -> tuple[list[Tensor | None], list[float]]:
+    """A formula's inputs in one dtype, and the constants that stand for those that are numbers."""
+    if torch.compiler.is_compiling():
+        values = tuple(_unless_symbolic(label, x, values, makes_float) for x in values)
+    tensors: list[Any] = []
+    constants, dtypes = [], set()
+    for x in values:
+        if isinstance(x, Tensor):
+            tensors.append(x)
+            constants.append(0.0)
+            dtypes.add(x.dtype)
+        elif isinstance(x, _NUMBERS):
+            tensors.append(None)
+            constants.append(float(x))
+        else:
+            raise TypeError(f"ops.{label}: it takes tensors and real numbers, but got {x!r:.60}")
+    if len(dtypes) != 1 or dtypes.pop() not in FLOATS:
+        dtype = _common_dtype(label, values, makes_float)
+        tensors = [None if x is None else floating(label, x, dtype) for x in tensors]
+    return tensors, constants
+
+
+def widened(x: Any, also_on_cpu: bool = False) -> Any:
+    """Under autocast, halves become float32 where they do for the namesake."""
+    if not isinstance(x, Tensor) or x.dtype not in HALVES or not (also_on_cpu or x.is_cuda):
+        return x
+    return x.float() if torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu") else x
+
+
+def checked_dim(label: str, dim: int, rank: int) -> int:
+    """Counted from the first. A 0-d tensor takes 0 and -1."""
+    if isinstance(dim, bool) or not isinstance(dim, int | numbers.Integral):
+        raise TypeError(f"ops.{label}: dim must be an integer, but is {dim!r}")
+    rank = max(rank, 1)
+    if not -rank <= dim < rank:
+        raise IndexError(f"ops.{label}: dim must be from {-rank} to {rank - 1}, but is {dim}")
+    return operator.index(dim) % rank  # under the compiler, this fixes a symbolic one
+
+
+def axis_bit(label: str, dim: int, rank: int) -> int:
+    """The raw ops take a mask of axes, in which the last is bit 0."""
+    return 1 << (max(rank, 1) - 1 - checked_dim(label, dim, rank))
+
+
+class Axes:
+    """Those that a reduction is over. None, or an empty sequence, means all."""
+
+    def __init__(self, label: str, dim: Dims, rank: int) -> None:
+        given = dim if isinstance(dim, tuple | list) else () if dim is None else (dim,)
+        self.dims = [checked_dim(label, x, rank) for x in given] or list(range(rank))
+        if len(set(self.dims)) < len(self.dims):
+            raise ValueError(f"ops.{label}: dim names an axis twice: {dim}")
+        self.mask = sum(1 << (rank - 1 - x) for x in self.dims) if rank else 0
+
+    def fitted(self, result: Tensor, keepdim: bool) -> Tensor:
+        return result if keepdim or not self.mask else result.squeeze(self.dims)

@@ -1,0 +1,145 @@
+"""Losses. A mean or a sum is taken in the pass that computes the terms."""
+
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._checks import choose, refuse_unsupported
+from .._library import ops as raw
+from ._arguments import HALVES, Operand, check_shapes, floating, promoted, widened
+from ._elementwise import axpy, div, mul, neg
+from ._lines import log_softmax
+from ._reductions import mean, sum
+
+_MODES = {"none": None, "sum": 0, "mean": 1}
+
+
+def _mode(label: str, size_average: object, reduce: object, reduction: str) -> int | None:
+    refuse_unsupported(
+        f"ops.{label}", size_average=size_average is not None, reduce=reduce is not None
+    )
+    return choose(f"ops.{label}", "reduction", reduction, _MODES)
+
+
+def _loss(label: str, terms: Any, total: Any, mode: int | None, *values: Operand) -> Tensor:
+    tensors, constants = promoted(label, *(widened(x, also_on_cpu=True) for x in values))
+    rank = max(x.dim() for x in tensors if x is not None)
+    if mode is None:
+        result: Tensor = terms(*tensors, 0.0, *constants)
+    else:
+        result = total(*tensors, (1 << rank) - 1, mode, *constants).view(())
+    return result
+
+
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    mode = _mode("mse_loss", size_average, reduce, reduction)
+    if input.shape != target.shape:
+        shapes = f"{list(input.shape)} and {list(target.shape)}"
+        warnings.warn(f"ops.mse_loss: input and target broadcast, from {shapes}", stacklevel=2)
+    ops = raw._squared_error.default, raw._squared_error_sum.default
+    if weight is None:
+        return _loss("mse_loss", *ops, mode, input, target)
+    check_shapes("mse_loss", input.shape, weight=weight)
+    terms = mul(_loss("mse_loss", *ops, None, input, target), weight)
+    if mode is None:
+        return terms
+    return div(mean(terms), mean(weight.to(terms.dtype))) if mode else sum(terms)
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    label = "binary_cross_entropy_with_logits"
+    mode = _mode(label, size_average, reduce, reduction)
+    check_shapes(label, floating(label, input).shape, target=target)
+    weights = [1.0 if x is None else x for x in (weight, pos_weight)]
+    for name, x in zip(("weight", "pos_weight"), weights, strict=True):
+        if isinstance(x, Tensor) and torch.broadcast_shapes(x.shape, input.shape) != input.shape:  # type: ignore[no-untyped-call]
+            raise ValueError(
+                f"ops.{label}: {name} must broadcast to {list(input.shape)}, "
+                f"but has shape {list(x.shape)}"
+            )
+    return _loss(
+        label, raw._logit_loss.default, raw._logit_loss_sum.default, mode, input, target, *weights
+    )
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """`target` holds classes, or probabilities in input's shape.
+
+    A class that is out of range raises on the CPU, and gives NaN on a GPU.
+    """
+    mode = _mode("cross_entropy", size_average, reduce, reduction)
+    x = widened(floating("cross_entropy", input), also_on_cpu=True)
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(
+            f"ops.cross_entropy: label_smoothing must be from 0 to 1, but is {label_smoothing}"
+        )
+    if x.dim() == 0:
+        raise ValueError("ops.cross_entropy: input must have an axis of classes, but is 0-d")
+    dim = min(x.dim() - 1, 1)
+    check_shapes("cross_entropy", (x.shape[dim],), weight=weight)
+    if weight is not None:
+        weight = weight.to(x.dtype).view(x.shape[dim], *[1] * (x.dim() - 1 - dim))
+    if target.is_floating_point():
+        refuse_unsupported("ops.cross_entropy, with probabilities", ignore_index=ignore_index >= 0)
+        return _against_probabilities(x, dim, target, weight, mode, label_smoothing)
+
+    shape = (*x.shape[:dim], *x.shape[dim + 1 :])
+    if target.shape != shape or target.dtype not in (torch.int64, torch.uint8):
+        raise ValueError(
+            f"ops.cross_entropy: target must be int64 of shape {list(shape)}, "
+            f"but is {target.dtype} of shape {list(target.shape)}"
+        )
+    axes = 1 << (x.dim() - 1 - dim)
+    losses, shares = raw._cross_entropy.default(
+        x, target.long().unsqueeze(dim), weight, axes, ignore_index, float(label_smoothing)
+    )
+    if mode is None:
+        result: Tensor = losses.squeeze(dim)
+    else:
+        result = div(sum(losses), sum(shares)) if mode else sum(losses)
+    return result.to(x.dtype)
+
+
+def _against_probabilities(
+    x: Tensor, dim: int, target: Tensor, weight: Tensor | None, mode: int | None, smoothing: float
+) -> Tensor:
+    check_shapes("cross_entropy, with probabilities", x.shape, target=target)
+    dtype = torch.promote_types(x.dtype, target.dtype)
+    wide = torch.float32 if dtype in HALVES else dtype
+    shares = target.to(wide)
+    if smoothing > 0:
+        shares = axpy(1 - smoothing, shares, smoothing / max(x.shape[dim], 1))
+    if weight is not None:
+        shares = mul(shares, weight)
+    losses = neg(
+        raw._mul_sum.default(
+            log_softmax(x, dim, dtype=wide), shares, 1 << (x.dim() - 1 - dim)
+        ).squeeze(dim)
+    )
+    return (losses if mode is None else mean(losses) if mode else sum(losses)).to(dtype)

@@ -1,0 +1,175 @@
+"""Reductions over any axes."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._library import ops as raw
+from ._arguments import Axes, Dims, checked_dim, floating, widened
+from ._elementwise import abs, maximum, minimum, ne
+
+_LARGEST, _SMALLEST = 0, 1
+_SUM, _MEAN = 0, 1
+_VARIANCE, _DEVIATION = 0, 1
+
+
+def _reduced(label: str, op: Any, x: Tensor, dim: Dims, keepdim: bool, *more: float) -> Tensor:
+    axes = Axes(label, dim, floating(label, x).dim())
+    return axes.fitted(op(x, axes.mask, *more), keepdim)
+
+
+def sum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
+) -> Tensor:
+    x = floating("sum", input, dtype)
+    return _reduced("sum", raw._copy_sum.default, x if dtype else widened(x), dim, keepdim, _SUM)
+
+
+def mean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
+) -> Tensor:
+    x = floating("mean", input, dtype)
+    return _reduced("mean", raw._copy_sum.default, x, dim, keepdim, _MEAN)
+
+
+def _check_not_empty(label: str, x: Tensor, dim: Dims) -> None:
+    for axis in Axes(label, dim, floating(label, x).dim()).dims if x.dim() else ():
+        if x.shape[axis] == 0:
+            raise IndexError(
+                f"ops.{label}: axis {axis} of a tensor of shape {list(x.shape)} is empty"
+            )
+
+
+def _extreme(label: str, mode: int, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    _check_not_empty(label, x, dim)
+    return _reduced(label, raw._extreme.default, x, dim, keepdim, mode)
+
+
+def _indexed(label: str, mode: int, x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
+    axes = Axes(label, checked_dim(label, dim, floating(label, x).dim()), x.dim())
+    _check_not_empty(label, x, dim)
+    values, indices = raw._indexed_extreme.default(x, axes.mask, mode)
+    return axes.fitted(values, keepdim), axes.fitted(indices, keepdim)
+
+
+def _index(label: str, mode: int, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    x = floating(label, x).detach()
+    if dim is not None:
+        return _indexed(label, mode, x, dim, keepdim)[1]
+    index = _indexed(label, mode, x.reshape(-1), 0, False)[1]
+    return index.view([1] * x.dim()) if keepdim else index
+
+
+def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    return _extreme("amax", _LARGEST, input, dim, keepdim)
+
+
+def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    return _extreme("amin", _SMALLEST, input, dim, keepdim)
+
+
+def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """The largest element; with a dim, values and indices; with a second tensor, `maximum`."""
+    if isinstance(dim, Tensor):
+        return maximum(input, dim)
+    if dim is None:
+        return _extreme("max", _LARGEST, input, None, keepdim)
+    return torch.return_types.max(_indexed("max", _LARGEST, input, dim, keepdim))
+
+
+def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """The smallest element; with a dim, values and indices; with a second tensor, `minimum`."""
+    if isinstance(dim, Tensor):
+        return minimum(input, dim)
+    if dim is None:
+        return _extreme("min", _SMALLEST, input, None, keepdim)
+    return torch.return_types.min(_indexed("min", _SMALLEST, input, dim, keepdim))
+
+
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return _index("argmax", _LARGEST, input, dim, keepdim)
+
+
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return _index("argmin", _SMALLEST, input, dim, keepdim)
+
+
+def _spread(
+    label: str,
+    mode: int,
+    x: Tensor,
+    dim: Dims,
+    unbiased: bool | None,
+    keepdim: bool,
+    correction: float | None,
+) -> Tensor:
+    if isinstance(dim, bool):  # as in var(x, False)
+        dim, unbiased = None, dim
+    if correction is None:
+        correction = 1 if unbiased is None else int(unbiased)
+    elif unbiased is not None:
+        raise TypeError(f"ops.{label}: give unbiased or correction, not both")
+    axes = Axes(label, dim, floating(label, x).dim())
+    return axes.fitted(raw._moments.default(x, axes.mask, mode, float(correction))[0], keepdim)
+
+
+def var(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    return _spread("var", _VARIANCE, input, dim, unbiased, keepdim, correction)
+
+
+def std(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    return _spread("std", _DEVIATION, input, dim, unbiased, keepdim, correction)
+
+
+def norm(
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    """The vector norm of any order, over all of the axes in `dim`."""
+    if isinstance(p, str) and p != "fro":
+        raise NotImplementedError(f"ops.norm: p must be a number or 'fro', but is {p!r}")
+    order = 2.0 if p is None or isinstance(p, str) else float(p)
+    x = floating("norm", input, dtype)
+    x = x if dtype else widened(x)
+    if order in (math.inf, -math.inf):
+        return _extreme("norm", _LARGEST if order > 0 else _SMALLEST, abs(x), dim, keepdim)
+    if order == 0:
+        return _reduced("norm", raw._copy_sum.default, ne(x, 0).to(x.dtype), dim, keepdim, _SUM)
+    return _reduced("norm", raw._norm.default, x, dim, keepdim, order)
+
+
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    return _reduced("logsumexp", raw._logsumexp.default, widened(input), dim, keepdim)
+
+
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    a, b = floating("dot", input), floating("dot", tensor)
+    if a.dim() != 1 or a.shape != b.shape:
+        raise ValueError(
+            "ops.dot: it takes two vectors of one length, "
+            f"but got shapes {list(a.shape)} and {list(b.shape)}"
+        )
+    if a.dtype != b.dtype:
+        a, b = widened(a), widened(b)
+    result: Tensor = raw._mul_sum.default(a, b, 1, _SUM)
+    return result.squeeze(0)

@@ -1,0 +1,132 @@
+"""The compiler, autocast, threads, streams and graphs."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch.fx.experimental import _config as shape_config
+from torch.utils.checkpoint import checkpoint
+
+import tensorad_torch as tad
+
+from ..contract.tools import assert_same_bits, values_and_gradients
+from ..streams import assert_replays_without_synchronising
+from .table import evaluate, every_differentiable_row, every_row, plain, raw_calls
+
+RAW_CALLS = raw_calls()
+every_raw_op = pytest.mark.parametrize("name", sorted(RAW_CALLS))
+
+
+def raw_call(name, device):
+    op, arguments = RAW_CALLS[name]
+    return op, [x.detach().to(device, copy=True) if torch.is_tensor(x) else x for x in arguments]
+
+
+@every_raw_op
+def test_opcheck(name, device):
+    op, arguments = raw_call(name, device)
+    for x in arguments:
+        if torch.is_tensor(x) and x.is_floating_point():
+            x.requires_grad_()
+    assert set(torch.library.opcheck(op, tuple(arguments)).values()) == {"SUCCESS"}
+
+
+@pytest.mark.sanitizer
+@every_raw_op
+def test_a_raw_op_refuses_or_survives_any_one_bad_argument(name, device):
+    op, arguments = raw_call(name, device)
+    refusals = 0
+    for i, x in enumerate(arguments):
+        if torch.is_tensor(x):
+            shapes = [(), (0,), (7,), (2, 1, 1), (4, 9), [1] * 9]
+            others = [None, x.int(), x.half(), x * 99, *(x.new_ones(shape) for shape in shapes)]
+        elif op._schema.arguments[i].name == "l":  # a result's length, which is only allocated
+            others = [-1, 0, 1, 5000]
+        else:
+            others = [-1, 0, 5, 2**40] if x is not None else [torch.ones(11, device=device)]
+        for other in others:
+            try:
+                op(*arguments[:i], other, *arguments[i + 1 :])
+            except (ValueError, TypeError, IndexError) as error:
+                assert "ops." in str(error)  # noqa: PT017
+                refusals += 1
+            except RuntimeError:
+                assert other is None  # the dispatcher's own refusal
+    assert refusals > 0
+
+
+@every_row
+@torch._dynamo.config.patch(error_on_recompile=True)
+@shape_config.patch(use_duck_shape=False)
+def test_compiles_to_one_graph_for_three_sizes(row, device):
+    torch.compiler.reset()
+    compiled = torch.compile(
+        lambda *x: row.call(tad.ops, *x), backend="aot_eager", fullgraph=True, dynamic=True
+    )
+    traced = row._replace(call=lambda _, *x: compiled(*x))
+    for size in [(5, 7), (6, 70), (33, 9)]:
+        tensors = row.tensors(size, device)
+        torch.testing.assert_close(evaluate(traced, None, tensors), evaluate(row, tad.ops, tensors))
+
+
+@every_row
+def test_export_and_inference_mode(row, device):
+    class Model(torch.nn.Module):
+        def forward(self, *x):
+            return row.call(tad.ops, *x)
+
+    program = torch.export.export(Model(), tuple(row.tensors((3, 5), device)))
+    tensors = row.tensors((3, 5), device)
+    with torch.inference_mode():
+        torch.testing.assert_close(program.module()(*tensors), row.call(plain, *tensors))
+        torch.testing.assert_close(Model()(*tensors), row.call(plain, *tensors))
+
+
+@every_differentiable_row
+def test_checkpointing(row, device):
+    function, values = row.bind(tad.ops, row.tensors((3, 5), device))
+    again = values_and_gradients(lambda *x: checkpoint(function, *x, use_reentrant=False), values)
+    assert_same_bits(again, values_and_gradients(function, values))
+
+
+@every_row
+def test_autocast_gives_the_namesakes_dtypes(row, device):
+    tensors = row.tensors((3, 5), device, torch.bfloat16)
+    with torch.autocast(device, torch.bfloat16):
+        ours, theirs = (evaluate(row, library, tensors)[0] for library in (tad.ops, plain))
+    assert [x.dtype for x in ours] == [x.dtype for x in theirs]
+
+
+@every_row
+def test_thread_count_and_concurrent_callers_do_not_change_the_bits(row):
+    tensors, threads = row.tensors((1100, 70), dtype=torch.float32), torch.get_num_threads()
+    try:
+        torch.set_num_threads(1)
+        expected = evaluate(row, tad.ops, tensors)
+        torch.set_num_threads(3)
+        with ThreadPoolExecutor(3) as pool:
+            assert_same_bits(
+                list(pool.map(lambda _: evaluate(row, tad.ops, tensors), range(3))), [expected] * 3
+            )
+    finally:
+        torch.set_num_threads(threads)
+
+
+@pytest.mark.cuda
+@every_row
+def test_never_synchronises_and_replays_in_a_graph(row):
+    """A capture is on a stream of its own, so a launch on any other would fail it."""
+    function, values = row.bind(tad.ops, row.tensors((1100, 70), "cuda", torch.float32))
+    assert_replays_without_synchronising(
+        lambda: values_and_gradients(function, values, row.has_gradient), values[0]
+    )
+
+
+@pytest.mark.cuda
+def test_a_host_scalar_mixes_with_cuda_and_other_host_tensors_do_not():
+    x, scale = torch.randn(5, device="cuda"), torch.tensor(3.0, requires_grad=True)
+    y = tad.ops.mul(scale, x)
+    torch.testing.assert_close(y, 3 * x)
+    torch.testing.assert_close(torch.autograd.grad(y.sum(), scale)[0], x.sum().cpu())
+    with pytest.raises(ValueError, match="all tensors must be on one device"):
+        tad.ops.mul(x, x.cpu())
