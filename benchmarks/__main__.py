@@ -3,6 +3,7 @@
 import argparse
 import importlib.metadata
 import itertools
+import statistics
 from collections.abc import Callable, Iterable
 
 import torch
@@ -20,6 +21,7 @@ from . import (
     scenarios,
     schedules,
     small_calls,
+    tensor_ops,
     user_payoffs,
     z_spread,
     zero_coupon,
@@ -48,6 +50,7 @@ SUITES: dict[str, Callable[[torch.device], Iterable[Workload]]] = {
     "bootstrap": lambda device: [bootstrap.workload(device)],
     "implied-vol": lambda device: [implied_vol.workload(device)],
     "schedules": lambda device: [schedules.workload()] if device.type == "cpu" else [],
+    **tensor_ops.SUITES,
 }
 
 
@@ -56,19 +59,42 @@ def versions() -> str:
     return ", ".join(f"{x} {installed[x]}" for x in ("torch", "jax", "quantlib") if x in installed)
 
 
+def mebibytes(result: Result) -> str:
+    return "" if result.peak_bytes is None else f"{result.peak_bytes / 2**20:,.2f}"
+
+
 def report(workload: Workload, results: list[Result], bandwidth: float) -> None:
     ours, *peers = results
     print(f"\n### {workload.name}: {workload.description}\n")
     print("| Entrant | ms | Peak MiB | Time / ours |\n|---|--:|--:|--:|")
     for result in results:
-        peak = "" if result.peak_bytes is None else f"{result.peak_bytes / 2**20:,.2f}"
         ratio = result.seconds / ours.seconds
-        print(f"| {result.name} | {1e3 * result.seconds:,.3f} | {peak} | {ratio:,.2f} |")
+        print(
+            f"| {result.name} | {1e3 * result.seconds:,.3f} | {mebibytes(result)} | {ratio:,.2f} |"
+        )
     if peers:
         best = min(peers, key=lambda result: result.seconds)
         print(f"\nAgainst the best peer ({best.name}): {best.seconds / ours.seconds:.2f}x.")
     if workload.bytes_moved:
         print(f"Share of copy bandwidth: {workload.bytes_moved / ours.seconds / bandwidth:.0%}.")
+
+
+def report_as_rows(measured: Iterable[tuple[Workload, list[Result]]], bandwidth: float) -> None:
+    """For many workloads of one shape, whose first peer is eager PyTorch."""
+    gains = []
+    for i, (workload, (ours, *peers)) in enumerate(measured):
+        if i == 0:
+            names = ["Op", "ms", "Peak MiB", "Share of copy", *(f"{x.name} / ours" for x in peers)]
+            print(f"\n### Tensor ops on {workload.description}\n\n| {' | '.join(names)} |")
+            print("|---|" + "--:|" * (len(names) - 1))
+        moved = workload.bytes_moved
+        share = f"{moved / ours.seconds / bandwidth:.0%}" if moved else "a view"
+        ratios = [x.seconds / ours.seconds for x in peers]
+        cells = [workload.name, f"{1e3 * ours.seconds:,.3f}", mebibytes(ours), share]
+        print(f"| {' | '.join(cells + [f'{x:.2f}' for x in ratios])} |", flush=True)
+        gains += ratios[:1]
+    if gains:
+        print(f"\nGeometric mean against eager: {statistics.geometric_mean(gains):.2f}x.")
 
 
 def main() -> None:
@@ -84,12 +110,20 @@ def main() -> None:
     device = pick_device(options.device)
     bandwidth = copy_bandwidth(device)
     print(f"{describe(device)}; {versions()}; copy bandwidth {bandwidth / 1e9:,.0f} GB/s")
+
+    def measure(workload: Workload) -> tuple[Workload, list[Result]]:
+        torch.manual_seed(0)
+        if options.no_peers:
+            workload.entrants = itertools.islice(workload.entrants, 1)
+        return workload, run_workload(workload, device)
+
     for name in options.only:
-        for workload in SUITES[name](device):
-            torch.manual_seed(0)
-            if options.no_peers:
-                workload.entrants = itertools.islice(workload.entrants, 1)
-            report(workload, run_workload(workload, device), bandwidth)
+        measured = map(measure, SUITES[name](device))
+        if name in tensor_ops.SUITES:
+            report_as_rows(measured, bandwidth)
+        else:
+            for workload, results in measured:
+                report(workload, results, bandwidth)
 
 
 if __name__ == "__main__":

@@ -55,13 +55,22 @@ def median_seconds(run: Callable[[], object], device: torch.device, budget: floa
     return statistics.median(once() for _ in range(min(2001, max(5, int(budget / once())))))
 
 
+def queued_seconds(run: Callable[[], object], device: torch.device) -> float:
+    """The same for one of ten calls in a row, as in a model: a launch overlaps the last kernel."""
+    repeats = 10 if device.type == "cuda" else 1
+
+    def in_a_row() -> None:
+        for _ in range(repeats):
+            run()
+
+    return median_seconds(in_a_row, device, budget=0.3) / repeats
+
+
 def copy_bandwidth(device: torch.device) -> float:
     """Bytes read plus bytes written per second, by a copy far larger than the caches."""
     source = torch.rand(1 << (29 if device.type == "cuda" else 26), device=device)
     target = torch.empty_like(source)
-    repeats = 10 if device.type == "cuda" else 1  # so that the launch and the wait do not count
-    seconds = median_seconds(lambda: [target.copy_(source) for _ in range(repeats)], device)
-    return 2 * source.nbytes * repeats / seconds
+    return 2 * source.nbytes / queued_seconds(lambda: target.copy_(source), device)
 
 
 def _peak_bytes(entrant: Entrant, device: torch.device) -> int | None:
@@ -76,7 +85,9 @@ def _peak_bytes(entrant: Entrant, device: torch.device) -> int | None:
 def _on_host(values: Sequence[Any]) -> list[np.ndarray]:
     """The first million elements of each are enough to compare."""
     heads = (x.reshape(-1)[: 1 << 20] for x in values)
-    return [np.asarray(x.detach().cpu() if isinstance(x, torch.Tensor) else x) for x in heads]
+    return [
+        np.asarray(x.detach().cpu().double() if isinstance(x, torch.Tensor) else x) for x in heads
+    ]
 
 
 def run_workload(workload: Workload, device: torch.device) -> list[Result]:
