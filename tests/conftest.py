@@ -12,6 +12,13 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.skip(reason="needs a GPU"))
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("huge") and torch.cuda.is_available():
+        torch.cuda.empty_cache()
+        if torch.cuda.mem_get_info()[0] < 70 * 2**30:
+            pytest.skip("needs 70 GiB of free GPU memory")
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     return request.param

@@ -14,13 +14,6 @@ pytestmark = [pytest.mark.cuda, pytest.mark.huge]
 HUGE = 2**31 + 4096
 
 
-@pytest.fixture(autouse=True)
-def _room():
-    torch.cuda.empty_cache()
-    if torch.cuda.mem_get_info()[0] < 70 * 2**30:
-        pytest.skip("needs 70 GiB of free GPU memory")
-
-
 def test_zero_coupon():
     rate = torch.full((HUGE,), 0.05, device="cuda")
     rate[-1] = -10.0

@@ -21,7 +21,7 @@ def test_includes_point_one_way():
     sources = [x for x in (ROOT / "csrc").glob("*/**/*") if x.suffix in (".h", ".cuh", ".cpp")]
     assert len(sources) > 20
     for source in sources:
-        folders = set(re.findall(r'#include [<"](\w+)/', source.read_text())) - {"sys"}
+        folders = set(re.findall(r'#include [<"](\w+)/', source.read_text())) - {"sys", "cub"}
         assert folders <= MAY_INCLUDE[source.relative_to(ROOT / "csrc").parts[0]], source
 
 

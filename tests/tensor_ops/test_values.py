@@ -49,6 +49,22 @@ def test_a_small_size(row, device):
     assert_as_good_as_pytorch(row, (17, 40), torch.bfloat16, device)
 
 
+@pytest.mark.sanitizer
+@every_row
+def test_a_size_that_is_split_between_blocks(row, device):
+    assert_as_good_as_pytorch(row, (17_000, 2), torch.float32, device)
+
+
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("k", [1, 100, 3000])
+def test_topk_of_long_rows_with_ties(k, largest, device):
+    x = torch.randn(2, 70_001).mul(2).round()
+    x[1, ::9000] = torch.nan
+    expected = plain.topk(x, k, largest=largest).indices
+    assert torch.equal(tad.ops.topk(x.to(device), k, largest=largest).indices.cpu(), expected)
+
+
 @every_dtype
 @every_row
 def test_sizes(row, kind, device):

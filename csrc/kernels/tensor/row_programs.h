@@ -6,8 +6,8 @@
 //   own<i>()                      an input with one number for the row
 //   hold(series)                  the same series, worked out once
 //   sum(series), max(series), width(), parameter()
-//   write<k>(series), add_up<k>(series), give<k>(v)   an output: whole, summed over rows, or per
-//   row
+//   write<k>(series)              a whole output
+//   add_up<k>(series), give<k>(v) an output that is summed over rows, and one with a number a row
 // and, where an input is each row's target:
 //   is_target(), counts(), picked<i>()   counts() is false for the ignored index; picked is NaN
 //                                        for a target outside the row

@@ -1,6 +1,8 @@
 // The GPU's top-k and partition.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/tensor/selection.h"
 
 namespace tensorad::cuda::tensor {
@@ -45,23 +47,21 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
 }
 
-// The key of the last element that is chosen, a byte at a time. `equals` is left with how many of
-// that key are chosen.
-template <class S>
-TENSORAD_INLINE auto last_key(const TopK<S>& job, int64_t row, int64_t& equals) {
-  using Key = typename TopK<S>::Key;
+// The key of the last that is chosen among `count` ranks, a byte at a time. `equals` starts as the
+// number to choose, and is left with how many of them have that key.
+template <class Key, class RankAt>
+TENSORAD_INLINE Key last_key(RankAt rank_at, int64_t count, int64_t& equals) {
   constexpr int kDigits = 256;
   __shared__ unsigned counts[kDigits];
   Key found = 0;
   Key known = 0;
-  equals = job.chosen;
   for (int shift = (8 * sizeof(Key)) - 8; shift >= 0; shift -= 8) {
     __syncthreads();  // the last byte's counts have been read
     if (threadIdx.x < kDigits) counts[threadIdx.x] = 0;
     __syncthreads();
     TENSORAD_UNROLL_BY(4)
-    for (int64_t i = threadIdx.x; i < job.length; i += blockDim.x) {
-      const Key key = job.rank(row, i).key;
+    for (int64_t i = threadIdx.x; i < count; i += blockDim.x) {
+      const Key key = rank_at(i).key;
       if ((key & known) == found) atomicAdd(counts + ((key >> shift) & (kDigits - 1)), 1U);
     }
     __syncthreads();
@@ -73,31 +73,59 @@ TENSORAD_INLINE auto last_key(const TopK<S>& job, int64_t row, int64_t& equals) 
   return found;
 }
 
+// A block puts the `chosen` best of `count` ranks into `kept`. Equal keys keep their order.
+template <class Rank, class RankAt>
+TENSORAD_INLINE void gather_best(RankAt rank_at, int64_t count, int64_t chosen, Rank* kept) {
+  int64_t equals = chosen;
+  const auto bar = last_key<decltype(Rank::key)>(rank_at, count, equals);
+  int64_t next_better = 0;
+  int64_t next_equal = chosen - equals;
+  for (int64_t first = 0; first < count; first += blockDim.x) {
+    const bool exists = first + threadIdx.x < count;
+    const Rank own = exists ? rank_at(first + threadIdx.x) : Rank{};
+    const bool is_better = exists && own.key < bar;
+    const bool is_equal = exists && own.key == bar && next_equal < chosen;
+    if (__syncthreads_or(is_better || is_equal) == 0) continue;
+    const Tally better = tally(is_better);
+    const Tally equal = tally(is_equal);
+    if (is_better) kept[next_better + better.before] = own;
+    if (is_equal && next_equal + equal.before < chosen) kept[next_equal + equal.before] = own;
+    next_better += better.total;
+    next_equal += equal.total;
+  }
+}
+
+// If rows are few and long, a block first finds the best of each of a row's `parts` spans.
+template <class S>
+struct Shortlist {
+  typename TopK<S>::Rank* ranks;  // [rows, parts, chosen]
+  int64_t parts;
+};
+
+template <class S>
+__global__ void __launch_bounds__(1024)
+    shortlist_kernel(const __grid_constant__ TopK<S> job, Shortlist<S> list) {
+  const int64_t row = blockIdx.x / list.parts;
+  const int64_t part = blockIdx.x % list.parts;
+  const int64_t first = job.length * part / list.parts;
+  gather_best([&](int64_t i) { return job.rank(row, first + i); },
+              (job.length * (part + 1) / list.parts) - first, job.chosen,
+              list.ranks + (blockIdx.x * job.chosen));
+}
+
 // A block owns a row. It gathers the chosen into `room` ranks, a power of two, for a bitonic sort.
 template <class S>
 __global__ void __launch_bounds__(1024)
-    top_by_radix_kernel(const __grid_constant__ TopK<S> job, typename TopK<S>::Rank* ranks,
-                        int64_t room) {
+    top_by_radix_kernel(const __grid_constant__ TopK<S> job, Shortlist<S> list,
+                        typename TopK<S>::Rank* ranks, int64_t room) {
   using Rank = typename TopK<S>::Rank;
   const int64_t row = blockIdx.x;
   Rank* kept = ranks + (row * room);
   const Rank none{~typename TopK<S>::Key{0}, job.length};
-  int64_t equals = 0;
-  const auto bar = last_key(job, row, equals);
-  int64_t next_better = 0;
-  int64_t next_equal = job.chosen - equals;
-  for (int64_t first = 0; first < job.length; first += blockDim.x) {
-    const bool exists = first + threadIdx.x < job.length;
-    const Rank own = exists ? job.rank(row, first + threadIdx.x) : none;
-    if (__syncthreads_or(exists && own.key <= bar) == 0) continue;
-    const Tally better = tally(own.key < bar);
-    const Tally equal = tally(exists && own.key == bar);
-    if (own.key < bar) kept[next_better + better.before] = own;
-    if (exists && own.key == bar && next_equal + equal.before < job.chosen)
-      kept[next_equal + equal.before] = own;
-    next_better += better.total;
-    next_equal += equal.total;
-  }
+  const int64_t count = list.parts > 1 ? list.parts * job.chosen : job.length;
+  gather_best(
+      [&](int64_t i) { return list.parts > 1 ? list.ranks[(row * count) + i] : job.rank(row, i); },
+      count, job.chosen, kept);
   for (int64_t k = job.chosen + threadIdx.x; k < room; k += blockDim.x) kept[k] = none;
   for (int64_t size = 2; size <= room; size *= 2) {
     for (int64_t gap = size / 2; gap > 0; gap /= 2) {
@@ -124,9 +152,20 @@ void run_top(const Context& context, const TopK<S>& job) {
                   kBlockThreads, job, threads);
     return;
   }
+  using Rank = typename TopK<S>::Rank;
+  // With sqrt(length / chosen) parts, the blocks of both launches have as much to read.
+  const auto even = static_cast<int64_t>(std::sqrt(static_cast<double>(job.length / job.chosen)));
+  Shortlist<S> list{nullptr,
+                    larger<int64_t>(std::min({even, job.length >> 14, 512 / job.rows}), 1)};
+  if (job.length / list.parts >= std::numeric_limits<unsigned>::max())
+    fail(Fault::kValue, "ops.topk: a GPU cannot choose ", job.chosen, " of ", job.length);
+  if (list.parts > 1) {
+    list.ranks = context.allocate<Rank>(job.rows * list.parts * job.chosen);
+    launch_blocks(context, shortlist_kernel<S>, job.rows * list.parts, 1024, job, list);
+  }
   const auto room = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(job.chosen)));
   launch_blocks(context, top_by_radix_kernel<S>, job.rows, job.length > 8192 ? 1024 : kBlockThreads,
-                job, context.allocate<typename TopK<S>::Rank>(job.rows * room), room);
+                job, list, context.allocate<Rank>(job.rows * room), room);
 }
 
 // A block owns a span. The first launch counts, and the second moves.
