@@ -5,6 +5,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import has_static_value
@@ -16,6 +17,7 @@ HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (torch.float32, torch.float64, *HALVES)
 _SYMBOLIC: tuple[type[Any], ...] = (float, int, torch.SymInt, torch.SymFloat)
 _NUMBERS: tuple[type[Any], ...] = (*_SYMBOLIC, numbers.Real)
+_INTEGERS: tuple[type[Any], ...] = (int, torch.SymInt, numbers.Integral)
 
 
 def _refuse(label: str, found: object) -> TypeError:
@@ -40,14 +42,19 @@ def check_shapes(label: str, shape: Sequence[int], **tensors: Tensor | None) -> 
         raise ValueError(f"ops.{label}: {name} must have shape {list(shape)}, but {found}")
 
 
-def _common_dtype(label: str, values: Sequence[Operand], makes_float: bool) -> torch.dtype:
+def is_fraction(x: object) -> bool:
+    """Whether it is a number of a type that makes a result floating."""
+    return isinstance(x, _NUMBERS) and not isinstance(x, _INTEGERS)
+
+
+def common_dtype(label: str, values: Sequence[Operand], makes_float: bool) -> torch.dtype:
     """PyTorch's rule: floating tensors with axes decide, and failing those the 0-d ones."""
     tensors = [x for x in values if isinstance(x, Tensor)]
     if not tensors or any(x.is_complex() for x in tensors):
         raise _refuse(label, "a complex one" if tensors else "none")
     floats = [x for x in tensors if x.is_floating_point()]
     if not floats:
-        if makes_float or any(isinstance(x, float) for x in values):
+        if makes_float or any(is_fraction(x) for x in values):
             return torch.get_default_dtype()
         raise _refuse(label, tensors[0].dtype)
     dtypes = {x.dtype for x in floats if x.dim() > 0} or {x.dtype for x in floats}
@@ -56,26 +63,43 @@ def _common_dtype(label: str, values: Sequence[Operand], makes_float: bool) -> t
     return torch.float64 if torch.float64 in dtypes else torch.float32
 
 
-def _unless_symbolic(label: str, x: Any, values: Sequence[Operand], makes_float: bool) -> Any:
-    """A size, as a constant, would tie the graph to its value. A half could not hold it."""
-    if not isinstance(x, _SYMBOLIC) or has_static_value(x):
-        return x
-    dtype = _common_dtype(label, values, makes_float)
-    return (
-        x
-        if dtype in HALVES
-        else torch.scalar_tensor(
-            x, dtype=dtype, device=next(y.device for y in values if isinstance(y, Tensor))
-        )
+def _traced(label: str, values: Sequence[Any], makes_float: bool) -> tuple[Operand, ...]:
+    """Numbers that can vary become 0-d tensors: as constants, they would tie the graph to their
+    values. The compiler shows a NumPy number as an array."""
+
+    def is_numpy(x: Any) -> bool:
+        return isinstance(x, np.ndarray) and x.ndim == 0
+
+    def varies(x: Any) -> bool:
+        return is_numpy(x) or (isinstance(x, _SYMBOLIC) and not has_static_value(x))
+
+    if not any(varies(x) for x in values):
+        return tuple(values)
+    makes_float = makes_float or any(
+        is_numpy(x) and torch.as_tensor(x).is_floating_point() for x in values
+    )
+    dtype = common_dtype(label, values, makes_float)
+    tensors = [x for x in values if isinstance(x, Tensor)]
+    has_axes = any(x.is_floating_point() and x.dim() > 0 for x in tensors)
+    if dtype in HALVES and not has_axes:  # a float32 would change the result's dtype
+        return tuple(x.item() if is_numpy(x) else x for x in values)
+    one = tensors[0].new_ones((), dtype=torch.promote_types(dtype, torch.float32))
+    # A product is what the compiler can turn into arithmetic on an input.
+    return tuple(
+        one * (torch.as_tensor(x).to(one) if is_numpy(x) else x) if varies(x) else x for x in values
     )
 
 
 def promoted(
-    label: str, *values: Operand, makes_float: bool = False
-) -> tuple[list[Tensor | None], list[float]]:
-    """A formula's inputs in one dtype, and the constants that stand for those that are numbers."""
+    label: str, *values: Operand, makes_float: bool = False, rounds: bool = False
+) -> tuple[list[Tensor | None], list[float], torch.dtype | None]:
+    """A formula's inputs in one dtype, the constants that stand for those that are numbers, and the
+    dtype that its result must still be cast to, if any.
+
+    A half may not hold a 0-d tensor of another dtype, so both become float32, unless it `rounds`.
+    """
     if torch.compiler.is_compiling():
-        values = tuple(_unless_symbolic(label, x, values, makes_float) for x in values)
+        values = _traced(label, values, makes_float)
     tensors: list[Any] = []
     constants, dtypes = [], set()
     for x in values:
@@ -88,10 +112,23 @@ def promoted(
             constants.append(float(x))
         else:
             raise TypeError(f"ops.{label}: it takes tensors and real numbers, but got {x!r:.60}")
-    if len(dtypes) != 1 or dtypes.pop() not in FLOATS:
-        dtype = _common_dtype(label, values, makes_float)
-        tensors = [None if x is None else floating(label, x, dtype) for x in tensors]
-    return tensors, constants
+    if len(dtypes) == 1 and dtypes.pop() in FLOATS:
+        return tensors, constants, None
+    dtype = common_dtype(label, values, makes_float)
+    is_widened = (
+        dtype in HALVES
+        and not rounds
+        and any(
+            x is not None and x.dim() == 0 and x.dtype not in (dtype, torch.bool) for x in tensors
+        )
+    )
+    common = torch.float32 if is_widened else dtype
+    tensors = [None if x is None else floating(label, x, common) for x in tensors]
+    return tensors, constants, dtype if is_widened else None
+
+
+def narrowed(result: Tensor, dtype: torch.dtype | None) -> Tensor:
+    return result if dtype is None else result.to(dtype)
 
 
 def widened(x: Any, also_on_cpu: bool = False) -> Any:

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 
 from ._elementwise import add, clamp, div
+from ._public import public
 from ._reductions import norm
 
 
+@public
 @torch.no_grad()
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],

@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._checks import choose, refuse_unsupported
+from .._checks import check_count, choose, refuse_unsupported
 from .._library import ops as raw
-from ._arguments import HALVES, Operand, check_shapes, floating, promoted, widened
+from ._arguments import HALVES, Operand, check_shapes, common_dtype, floating, promoted, widened
 from ._elementwise import axpy, div, mul, neg
 from ._lines import log_softmax
+from ._public import public
 from ._reductions import mean, sum
 
 _MODES = {"none": None, "sum": 0, "mean": 1}
@@ -24,15 +25,18 @@ def _mode(label: str, size_average: object, reduce: object, reduction: str) -> i
 
 
 def _loss(label: str, terms: Any, total: Any, mode: int | None, *values: Operand) -> Tensor:
-    tensors, constants = promoted(label, *(widened(x, also_on_cpu=True) for x in values))
-    rank = max(x.dim() for x in tensors if x is not None)
+    """The values are the input, the target and any weights. Weights do not decide the dtype."""
+    x, y, *weights = (widened(each, also_on_cpu=True) for each in values)
+    tensors, constants, _ = promoted(label, x, y, *weights)
+    rank = max(each.dim() for each in tensors if each is not None)
     if mode is None:
         result: Tensor = terms(*tensors, 0.0, *constants)
     else:
         result = total(*tensors, (1 << rank) - 1, mode, *constants).view(())
-    return result
+    return result if result.dtype is x.dtype else result.to(common_dtype(label, (x, y), True))
 
 
+@public
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -42,7 +46,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     mode = _mode("mse_loss", size_average, reduce, reduction)
-    if input.shape != target.shape:
+    if not torch.compiler.is_compiling() and input.shape != target.shape:
         shapes = f"{list(input.shape)} and {list(target.shape)}"
         warnings.warn(f"ops.mse_loss: input and target broadcast, from {shapes}", stacklevel=2)
     ops = raw._squared_error.default, raw._squared_error_sum.default
@@ -55,6 +59,12 @@ def mse_loss(
     return div(mean(terms), mean(weight.to(terms.dtype))) if mode else sum(terms)
 
 
+def _broadcasts_to(shape: torch.Size, whole: torch.Size) -> bool:
+    pairs = zip(reversed(shape), reversed(whole), strict=False)
+    return len(shape) <= len(whole) and all(own in (size, 1) for own, size in pairs)
+
+
+@public
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -69,7 +79,7 @@ def binary_cross_entropy_with_logits(
     check_shapes(label, floating(label, input).shape, target=target)
     weights = [1.0 if x is None else x for x in (weight, pos_weight)]
     for name, x in zip(("weight", "pos_weight"), weights, strict=True):
-        if isinstance(x, Tensor) and torch.broadcast_shapes(x.shape, input.shape) != input.shape:  # type: ignore[no-untyped-call]
+        if isinstance(x, Tensor) and not _broadcasts_to(x.shape, input.shape):
             raise ValueError(
                 f"ops.{label}: {name} must broadcast to {list(input.shape)}, "
                 f"but has shape {list(x.shape)}"
@@ -79,6 +89,7 @@ def binary_cross_entropy_with_logits(
     )
 
 
+@public
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -99,6 +110,7 @@ def cross_entropy(
         raise ValueError(
             f"ops.cross_entropy: label_smoothing must be from 0 to 1, but is {label_smoothing}"
         )
+    ignore_index = check_count("ops.cross_entropy", "ignore_index", ignore_index, -(2**63))
     if x.dim() == 0:
         raise ValueError("ops.cross_entropy: input must have an axis of classes, but is 0-d")
     dim = min(x.dim() - 1, 1)
@@ -110,11 +122,11 @@ def cross_entropy(
         return _against_probabilities(x, dim, target, weight, mode, label_smoothing)
 
     shape = (*x.shape[:dim], *x.shape[dim + 1 :])
-    if target.shape != shape or target.dtype not in (torch.int64, torch.uint8):
-        raise ValueError(
-            f"ops.cross_entropy: target must be int64 of shape {list(shape)}, "
-            f"but is {target.dtype} of shape {list(target.shape)}"
-        )
+    if target.dtype not in (torch.int64, torch.uint8):
+        raise TypeError(f"ops.cross_entropy: target must be int64 or floating, not {target.dtype}")
+    if x.dim() == 1 and target.shape == (1,):
+        target = target.squeeze(0)
+    check_shapes("cross_entropy", shape, target=target)
     axes = 1 << (x.dim() - 1 - dim)
     losses, shares = raw._cross_entropy.default(
         x, target.long().unsqueeze(dim), weight, axes, ignore_index, float(label_smoothing)

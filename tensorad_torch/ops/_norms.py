@@ -9,8 +9,11 @@ from torch import Tensor
 from .._library import ops as raw
 from ._arguments import HALVES, check_shapes, floating, promoted, widened
 from ._elementwise import add, axpy, div, mul, sqrt
+from ._lines import contiguous
+from ._public import public
 
 
+@public
 def layer_norm(
     input: Tensor,
     normalized_shape: int | Sequence[int],
@@ -37,6 +40,7 @@ def layer_norm(
     return (result.view(x.shape) if len(shape) > 1 else result).to(x.dtype)
 
 
+@public
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -65,6 +69,11 @@ def batch_norm(
             "ops.batch_norm: running_mean and running_var come together, "
             "and only training can do without them"
         )
+    for name, each in named.items():
+        if each is not None and not each.is_floating_point():
+            raise TypeError(f"ops.batch_norm: {name} must be floating, but is {each.dtype}")
+    if not (eps > 0 if training else eps >= 0):
+        raise ValueError(f"ops.batch_norm: eps must be positive, but is {eps}")
     x = input.float() if input.dtype in HALVES else input
 
     def by_channel(each: Tensor) -> Tensor:
@@ -86,9 +95,10 @@ def batch_norm(
     else:
         assert running_mean is not None
         assert running_var is not None
-        mean, variance = by_channel(running_mean), by_channel(running_var)
+        # The backward pass reads the mean, which training may have moved by then.
+        mean, variance = contiguous(by_channel(running_mean)), by_channel(running_var)
     scale = div(1 if weight is None else by_channel(weight), sqrt(add(variance, eps)))
-    tensors, constants = promoted(
+    tensors, constants, _ = promoted(
         "batch_norm", x, mean, scale, 0 if bias is None else by_channel(bias)
     )
     result: Tensor = raw._rescale.default(*tensors, 0.0, *constants)

@@ -5,10 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from .._library import ops as raw
-from ._arguments import Axes, Dims, checked_dim, floating, widened
+from ._arguments import Axes, Dims, checked_dim, common_dtype, floating, widened
 from ._elementwise import abs, maximum, minimum, ne
+from ._public import public
 
 _LARGEST, _SMALLEST = 0, 1
 _SUM, _MEAN = 0, 1
@@ -20,6 +22,7 @@ def _reduced(label: str, op: Any, x: Tensor, dim: Dims, keepdim: bool, *more: fl
     return axes.fitted(op(x, axes.mask, *more), keepdim)
 
 
+@public
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
@@ -27,6 +30,7 @@ def sum(
     return _reduced("sum", raw._copy_sum.default, x if dtype else widened(x), dim, keepdim, _SUM)
 
 
+@public
 def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
@@ -36,7 +40,7 @@ def mean(
 
 def _check_not_empty(label: str, x: Tensor, dim: Dims) -> None:
     for axis in Axes(label, dim, floating(label, x).dim()).dims if x.dim() else ():
-        if x.shape[axis] == 0:
+        if guard_or_false(x.shape[axis] == 0):  # else the kernel checks it
             raise IndexError(
                 f"ops.{label}: axis {axis} of a tensor of shape {list(x.shape)} is empty"
             )
@@ -62,36 +66,60 @@ def _index(label: str, mode: int, x: Tensor, dim: int | None, keepdim: bool) -> 
     return index.view([1] * x.dim()) if keepdim else index
 
 
+@public
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     return _extreme("amax", _LARGEST, input, dim, keepdim)
 
 
+@public
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     return _extreme("amin", _SMALLEST, input, dim, keepdim)
 
 
-def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+def _second(label: str, dim: Any, keepdim: bool, other: Tensor | None) -> Any:
+    if keepdim or (dim is not None and other is not None):
+        raise TypeError(f"ops.{label}: with a second tensor, it takes neither dim nor keepdim")
+    return dim if other is None else other
+
+
+@public
+def max(
+    input: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+) -> Any:
     """The largest element; with a dim, values and indices; with a second tensor, `maximum`."""
-    if isinstance(dim, Tensor):
-        return maximum(input, dim)
+    if other is not None or isinstance(dim, Tensor):
+        return maximum(input, _second("max", dim, keepdim, other))
     if dim is None:
         return _extreme("max", _LARGEST, input, None, keepdim)
     return torch.return_types.max(_indexed("max", _LARGEST, input, dim, keepdim))
 
 
-def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+@public
+def min(
+    input: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+) -> Any:
     """The smallest element; with a dim, values and indices; with a second tensor, `minimum`."""
-    if isinstance(dim, Tensor):
-        return minimum(input, dim)
+    if other is not None or isinstance(dim, Tensor):
+        return minimum(input, _second("min", dim, keepdim, other))
     if dim is None:
         return _extreme("min", _SMALLEST, input, None, keepdim)
     return torch.return_types.min(_indexed("min", _SMALLEST, input, dim, keepdim))
 
 
+@public
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return _index("argmax", _LARGEST, input, dim, keepdim)
 
 
+@public
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return _index("argmin", _SMALLEST, input, dim, keepdim)
 
@@ -115,6 +143,7 @@ def _spread(
     return axes.fitted(raw._moments.default(x, axes.mask, mode, float(correction))[0], keepdim)
 
 
+@public
 def var(
     input: Tensor,
     dim: Dims = None,
@@ -126,6 +155,7 @@ def var(
     return _spread("var", _VARIANCE, input, dim, unbiased, keepdim, correction)
 
 
+@public
 def std(
     input: Tensor,
     dim: Dims = None,
@@ -137,6 +167,7 @@ def std(
     return _spread("std", _DEVIATION, input, dim, unbiased, keepdim, correction)
 
 
+@public
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -158,10 +189,13 @@ def norm(
     return _reduced("norm", raw._norm.default, x, dim, keepdim, order)
 
 
+@public
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
-    return _reduced("logsumexp", raw._logsumexp.default, widened(input), dim, keepdim)
+    x = floating("logsumexp", input, common_dtype("logsumexp", [input], makes_float=True))
+    return _reduced("logsumexp", raw._logsumexp.default, widened(x), dim, keepdim)
 
 
+@public
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     a, b = floating("dot", input), floating("dot", tensor)
     if a.dim() != 1 or a.shape != b.shape:

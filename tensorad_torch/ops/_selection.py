@@ -9,11 +9,13 @@ from torch import Tensor
 from .._checks import check_count, refuse_unsupported
 from .._library import ops as raw
 from ._arguments import Operand, checked_dim, floating, promoted
+from ._public import public
 from ._reductions import amax, amin
 
 _NO_PADDING = -1
 
 
+@public
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -48,6 +50,7 @@ def embedding(
     return result.view(*input.shape, width)
 
 
+@public
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """If `min` equals `max`, the range is the input's own. One that is not finite gives NaN."""
     x = floating("histc", input).detach().reshape(1, input.numel())
@@ -57,6 +60,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     return counts.squeeze(0)
 
 
+@public
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     """The result is always in order, and the first of equal elements comes first."""
     dim = checked_dim("topk", dim, floating("topk", input).dim())
@@ -72,6 +76,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     return torch.return_types.topk((values, indices))
 
 
+@public
 def partition(x: Tensor, pivot: Operand) -> tuple[Tensor, Tensor]:
     """The elements below `pivot` and then the rest, each in their order, and how many are below."""
     if floating("partition", x).dim() != 1 or (isinstance(pivot, Tensor) and pivot.dim() != 0):
@@ -79,7 +84,7 @@ def partition(x: Tensor, pivot: Operand) -> tuple[Tensor, Tensor]:
         raise ValueError(
             f"ops.partition: it takes a vector and one number, but got shapes {shapes}"
         )
-    (_, given), (_, constant) = promoted("partition", x, pivot)
+    (_, given), (_, constant), _ = promoted("partition", x, pivot, rounds=True)
     given = None if given is None else given.detach().to(x.device).reshape(1)
     values, _, below = raw._partition.default(x[None], given, constant)
     return values.squeeze(0), below.squeeze(0)

@@ -12,6 +12,7 @@ from .._library import ops as raw
 from ._arguments import HALVES, check_shapes, floating
 from ._elementwise import mul
 from ._lines import contiguous
+from ._public import public
 
 Size: TypeAlias = int | Sequence[int]
 _MOST = 2**30
@@ -43,6 +44,7 @@ def _autocast(x: Tensor) -> Tensor:
     return x.to(torch.get_autocast_dtype(kind)) if is_lowered else x
 
 
+@public
 def conv1d(
     input: Tensor,
     weight: Tensor,
@@ -129,6 +131,7 @@ def _pooling(
     return _Pooling(last_start // stride + 1, taps, stride, padding, dilation)
 
 
+@public
 def avg_pool1d(
     input: Tensor,
     kernel_size: Size,
@@ -149,6 +152,7 @@ def avg_pool1d(
     return result.view(*x.shape[:-1], pool.outputs)
 
 
+@public
 def max_pool1d(
     input: Tensor,
     kernel_size: Size,
@@ -169,6 +173,7 @@ def _check_has_axis(label: str, x: Tensor) -> None:
         raise ValueError(f"ops.{label}: x must have an axis, but is 0-d")
 
 
+@public
 def moving_sum(x: Tensor, window: int) -> Tensor:
     """Along the last axis, the sum of each element and the `window - 1` before it.
 
@@ -181,6 +186,7 @@ def moving_sum(x: Tensor, window: int) -> Tensor:
     return result.view(x.shape)
 
 
+@public
 def stencil1d(x: Tensor, weights: Tensor | Sequence[float], iterations: int = 1) -> Tensor:
     """Along the last axis, `y[i] = sum(weights[k] * x[i + k - len(weights) // 2])`, with zeros
     beyond the ends, `iterations` times over. The number of weights is odd."""

@@ -103,6 +103,54 @@ def test_a_differentiable_gradient_is_as_precise_as_a_fused_one(row, kind, devic
         )
 
 
+@every_differentiable_row
+def test_hessian_by_each_input_alone(row, device):
+    """A backward op then leaves its other results out."""
+    tensors = row.tensors(SIZE, device)
+
+    def by_one(library, i):
+        function, values = row.bind(library, tensors)
+        return lambda x: sum(
+            y.sin().sum() + x.square().sum()
+            for y in reals(function)(*values[:i], x, *values[i + 1 :])
+        )
+
+    for i, x in enumerate(row.bind(plain, tensors)[1]):
+        torch.testing.assert_close(hessian(by_one(tad.ops, i))(x), by_backward(by_one(plain, i), x))
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "order", "expected"),
+    [
+        ([6e4, -6e4, 0], torch.float16, 1, [1, -1, 0]),
+        ([1e30, -1e-30], torch.float32, 1, [1, -1]),
+        ([1e10, 1e-38], torch.float32, 3, [1, 0]),
+        ([0, 2], torch.float32, -1, [0, 0]),
+    ],
+    ids=["overflow", "tiny share", "tiny share squared", "norm of zero"],
+)
+def test_a_norms_gradient_at_the_ends_of_the_range(values, kind, order, expected, device):
+    x = torch.tensor(values, dtype=kind, device=device, requires_grad=True)
+    for create_graph in (False, True):
+        (gradient,) = torch.autograd.grad(tad.ops.norm(x, order), x, create_graph=create_graph)
+        torch.testing.assert_close(gradient, x.new_tensor(expected))
+
+
+def test_a_variance_may_be_changed_in_place(device):
+    x = torch.randn(5, 3, device=device, requires_grad=True)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each.var(x, 0).add_(1).sqrt().sum(), x) for each in (tad.ops, plain))
+    )
+
+
+def test_training_does_not_change_the_gradient_of_an_earlier_evaluation(device):
+    model, x = tad.nn.BatchNorm1d(3).to(device), torch.randn(5, 3, device=device)
+    evaluated = model.eval()(x)
+    model.train()(x + 10)
+    (gradient,) = torch.autograd.grad(evaluated.sum(), model.weight)
+    torch.testing.assert_close(gradient, x.sum(0) / (1 + model.eps) ** 0.5)
+
+
 def test_weights_of_losses_have_gradients(device):
     x, y = torch.randn(2, 4, 3, dtype=torch.float64, device=device)
     weights = [torch.rand(3, dtype=torch.float64, device=device, requires_grad=True) for _ in "ab"]

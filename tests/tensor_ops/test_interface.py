@@ -1,5 +1,6 @@
 """What people pass to the namesakes, the modules, and the errors."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -23,20 +24,27 @@ CALLS = [
     ("mul", X, X > 0),
     ("mul", X.long(), 0.5),
     ("mul", RANK_8, tensor(2, 1, 2, 1, 3, 1, 2)),
+    ("mul", X.long(), np.float32(0.5)),
+    ("mul", (X / 64).half(), torch.tensor(65536.0)),
+    ("div", (100 * X).half(), torch.tensor(1e5)),
+    ("div", (100 * X).half(), torch.tensor(100_000)),
     ("div", X.long(), 4),
     ("sub", 1, X),
     ("exp", X.int()),
     ("eq", torch.tensor([0.1, 0.2], dtype=HALF), 0.1),
+    ("eq", torch.tensor([0.1, 0.2], dtype=HALF), torch.tensor(0.1)),
     ("clamp", X, 1, -1),
     ("clamp", X, {"max": SCALAR}),
     ("where", X > 0, 1.0, 0),
     ("sum", SCALAR, -1),
     ("sum", X, []),
+    ("sum", X, {"axis": (0, 2), "keepdims": True}),
     ("sum", X.long(), {"dtype": DOUBLE}),
     ("sum", RANK_8.permute(7, 2, 0, 1, 5, 3, 6, 4), (0, 2, -1, 5), True),
     ("mean", X.half(), None, True),
     ("max", X),
     ("max", X, X.flip(0)),
+    ("min", X, {"other": X.flip(0)}),
     ("max", SCALAR, 0),
     ("min", X, {"dim": -2, "keepdim": True}),
     ("argmax", X.mT, {"keepdim": True}),
@@ -51,10 +59,13 @@ CALLS = [
     ("norm", X, -1.5, 0),
     ("norm", X, {"dim": (1, 2), "dtype": DOUBLE}),
     ("logsumexp", SCALAR, 0),
+    ("logsumexp", X.long(), 1),
+    ("cumsum", X, {"axis": 1}),
     ("cumsum", SCALAR, 0),
     ("cumsum", X.half(), 1, {"dtype": DOUBLE}),
     ("softmax", SCALAR, -1),
     ("softmax", X),
+    ("softmax", X, 1, 3, DOUBLE),
     ("log_softmax", X[0], {"dtype": DOUBLE}),
     ("diff", X, 9),
     ("diff", X, 0),
@@ -66,9 +77,11 @@ CALLS = [
     ("mse_loss", X, X.flip(0), {"weight": X.abs()}),
     ("cross_entropy", X[0], torch.tensor([1, 3, 1]), {"ignore_index": 1}),
     ("cross_entropy", X[0], torch.tensor([1, 1, 1]), {"ignore_index": 1}),
+    ("cross_entropy", X[0, 0], torch.tensor([2]), {"reduction": "none"}),
     ("cross_entropy", tensor(0, 3), torch.zeros(0).long(), {"reduction": "sum"}),
     ("cross_entropy", torch.tensor([[0, -torch.inf, 1]]), torch.tensor([2])),
     ("binary_cross_entropy_with_logits", 100 * X, (X > 1).float()),
+    ("binary_cross_entropy_with_logits", X, X.sigmoid(), X.abs().double()),
     ("conv1d", X, tensor(5, 3, 2), None, (1,), "valid", [3]),
     ("conv1d", X[0], tensor(6, 1, 4), tensor(6), {"padding": "same", "dilation": 3, "groups": 3}),
     ("conv1d", X, tensor(1, 3, 1), {"stride": 9, "padding": 6}),
@@ -114,6 +127,10 @@ def test_gives_the_namesakes_result(call, device):
     torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False)
 
 
+def test_softmax_takes_a_dtype_in_the_place_where_torch_has_it():
+    torch.testing.assert_close(tad.ops.softmax(X, 1, DOUBLE), torch.softmax(X, 1, DOUBLE))
+
+
 def test_every_op_has_a_row():
     tested = {row.name.split("-")[0] for row in ROWS}
     assert set(tad.ops.__all__) - tested == {"clip_grad_norm_", "contiguous"}
@@ -144,7 +161,27 @@ def test_every_op_has_a_row():
         (("batch_norm", X, None, None), ValueError, "only training can do without"),
         (("mse_loss", X, X, {"reduction": "all"}), ValueError, "reduction must be one of"),
         (("cross_entropy", X[0], torch.tensor([0, 4, 1])), IndexError, "0 to 3 .* number 1 is 4"),
-        (("cross_entropy", X[0], torch.tensor([0])), ValueError, r"int64 of shape \[3\]"),
+        (("cross_entropy", X[0], torch.tensor([0])), ValueError, r"must have shape \[3\]"),
+        (("cross_entropy", X[0], torch.zeros(3).int()), TypeError, "int64 or floating"),
+        (("cross_entropy", X[0], [0, 1, 2]), TypeError, "target must be a tensor, but is list"),
+        (("cross_entropy", X, X, {"ignore_index": None}), TypeError, "ignore_index must be an"),
+        (("mse_loss", X, 1.0), TypeError, "target must be a tensor, but is float"),
+        (("softmax", [1.0]), TypeError, "input must be a tensor, but is list"),
+        (("sub", X, tensor(5)), ValueError, "the shapes do not broadcast"),
+        (("gt", X, tensor(5)), ValueError, "the shapes do not broadcast"),
+        (("sum", RANK_8[None]), ValueError, "a tensor may have 8 axes"),
+        (("dot", X[0, 0], X[0, 0].double()), TypeError, "must be float32"),
+        (("max", X, 1, {"other": X}), TypeError, "neither dim nor keepdim"),
+        (("diff", X, {"prepend": X[:1]}), ValueError, r"prepend must have shape \[2, 3, 4\]"),
+        (("permute_copy", X, (0, 0, 1)), ValueError, "each of 3 axes once"),
+        (("transpose_copy", X, 0, 3), IndexError, "dim must be from -3 to 2"),
+        (("batch_norm", X, None, None, {"training": True, "eps": 0}), ValueError, "eps must be"),
+        (("batch_norm", X, *torch.ones(2, 3).long()), TypeError, "running_mean must be floating"),
+        (
+            ("binary_cross_entropy_with_logits", X, X, {"pos_weight": tensor(5)}),
+            ValueError,
+            r"pos_weight must broadcast to \[2, 3, 4\]",
+        ),
         (("conv1d", X, tensor(2, 2, 2)), ValueError, r"shape \[2, 2, 2\] for 3 channels"),
         (
             ("conv1d", X, tensor(2, 3, 5)),
@@ -170,8 +207,9 @@ def test_every_op_has_a_row():
 def test_bad_input_is_named(call, kind, message):
     name, *arguments = call
     options = arguments.pop() if isinstance(arguments[-1], dict) else {}
-    with pytest.raises(kind, match=message):
+    with pytest.raises(kind, match=message) as caught:
         getattr(tad.ops, name)(*arguments, **options)
+    assert str(caught.value).startswith(f"ops.{name}: ")
 
 
 @pytest.mark.cuda

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 from torch.fx.experimental import _config as shape_config
@@ -15,6 +16,11 @@ from .table import evaluate, every_differentiable_row, every_row, plain, raw_cal
 
 RAW_CALLS = raw_calls()
 every_raw_op = pytest.mark.parametrize("name", sorted(RAW_CALLS))
+
+
+def compiled(function, **options):
+    torch.compiler.reset()
+    return torch.compile(function, backend="aot_eager", fullgraph=True, **options)
 
 
 def raw_call(name, device):
@@ -59,14 +65,51 @@ def test_a_raw_op_refuses_or_survives_any_one_bad_argument(name, device):
 @torch._dynamo.config.patch(error_on_recompile=True)
 @shape_config.patch(use_duck_shape=False)
 def test_compiles_to_one_graph_for_three_sizes(row, device):
-    torch.compiler.reset()
-    compiled = torch.compile(
-        lambda *x: row.call(tad.ops, *x), backend="aot_eager", fullgraph=True, dynamic=True
-    )
-    traced = row._replace(call=lambda _, *x: compiled(*x))
+    function = compiled(lambda *x: row.call(tad.ops, *x), dynamic=True)
+    traced = row._replace(call=lambda _, *x: function(*x))
     for size in [(5, 7), (6, 70), (33, 9)]:
         tensors = row.tensors(size, device)
         torch.testing.assert_close(evaluate(traced, None, tensors), evaluate(row, tad.ops, tensors))
+
+
+@pytest.mark.parametrize("kind", [torch.float16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("number", [float, int, np.float64], ids=lambda x: x.__name__)
+@torch._dynamo.config.patch(recompile_limit=3)
+def test_a_number_that_varies_does_not_compile_again(number, kind, device):
+    def scaled(library, x, c):
+        return library.add(library.div(x, c), library.mul(x, x.shape[0]))
+
+    function = compiled(lambda x, c: scaled(tad.ops, x, c))
+    for size in range(2, 9):
+        x, c = torch.randn(size, dtype=kind, device=device), number(7.1**size)
+        torch.testing.assert_close(
+            function(x, c), scaled(plain, x, c), rtol=2 * torch.finfo(kind).eps, atol=0
+        )
+
+
+@torch._dynamo.config.patch(recompile_limit=1)
+def test_each_op_has_the_compilers_limit_to_itself():
+    x = torch.rand(3)
+    torch.compiler.reset()
+    for name in ("exp", "log", "sum"):
+        function = torch.compile(getattr(tad.ops, name), backend="aot_eager", fullgraph=True)
+        torch.testing.assert_close(function(x), getattr(torch, name)(x))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda library, x: library.amax(x[x > 0]),
+        lambda library, x: library.mse_loss(x, x[0]),
+        lambda library, x: library.div(x, np.sqrt(4)),
+        lambda library, x: library.mean(x, axis=1, keepdims=True),
+    ],
+    ids=["size from the data", "broadcast loss", "NumPy number", "NumPy spelling"],
+)
+def test_compiles_whole(call, device):
+    x = torch.linspace(-1, 2, 12, device=device).view(3, 4)
+    torch.testing.assert_close(compiled(lambda y: call(tad.ops, y))(x), call(plain, x))
 
 
 @every_row

@@ -280,9 +280,12 @@ struct LogSumExpSlope : Formula<3, Slope::kOfParts> {
 };
 struct NormSlope : Formula<3, Slope::kOfParts> {
   TENSORAD_VALUE("norm_slope") {
+    const V factor = select(x[2] == V(), V(), x[0]);
     const V share = x[1] / select(x[2] == V(), V(T(1)), x[2]);
-    if (all(p == V(T(2)))) return x[0] * share;
-    return signed_as(share, x[0]) * power(select(share == V(), V(T(1)), abs(share)), p - T(1));
+    if (all(p == V(T(2)))) return factor * share;
+    // The sign is the element's, since its share can underflow.
+    const V size = select(x[1] == V() || x[2] == V(), V(T(1)), abs(share));
+    return signed_as(x[1], factor) * power(size, p - T(1));
   }
 };
 

@@ -37,7 +37,7 @@ struct FormulaRules {
   static Rule<F> of_gradients() { return {.parts = gradients_by_parts}; }
 
  private:
-  static int saves(int needed) {
+  static int saves(const Attributes& /*attributes*/, int needed) {
     if (Formula::kSlope == Slope::kOfResult) return kFirstOutput;
     int mask = 0;
     for (int i = 0; i < kCount && Formula::kSlope != Slope::kLinear; ++i)

@@ -86,7 +86,12 @@ struct MomentsRule {
     return {through_root(call, sum_over<F>(sloped(call, t[0]), axes)), sum_over<F>(t[0], axes, 1)};
   }
 
-  static Rule<F> rule() { return {always<1 | (3 * kFirstOutput)>, vjp, jvp, nullptr, -1, 3}; }
+  // The input and its mean, and the result only if it is a deviation.
+  static int saves(const Attributes& attributes, int /*needed*/) {
+    return 1 | (2 * kFirstOutput) | (attributes.mode == 0 ? 0 : kFirstOutput);
+  }
+
+  static Rule<F> rule() { return {saves, vjp, jvp, nullptr, -1, 3}; }
 };
 
 template <class F>

@@ -48,7 +48,7 @@ inline constexpr int kFirstOutput = 1 << kMaxInputs;
 // Where the vjp or the jvp is missing, the op is run as its parts, which have their own.
 template <class F>
 struct Rule {
-  int (*saves)(int needed) = nullptr;
+  int (*saves)(const Attributes& attributes, int needed) = nullptr;
   Inputs<F> (*vjp)(const Record<F>& call, const Outputs<F>& grads, int needed) = nullptr;
   Outputs<F> (*jvp)(const Record<F>& call, const Inputs<F>& tangents) = nullptr;
   Outputs<F> (*parts)(const Record<F>& call) = nullptr;
@@ -57,7 +57,7 @@ struct Rule {
 };
 
 template <int kMask>
-int always(int /*needed*/) {
+int always(const Attributes& /*attributes*/, int /*needed*/) {
   return kMask;
 }
 

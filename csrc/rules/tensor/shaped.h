@@ -53,7 +53,9 @@ struct CorrelationRules {
                      wanted & ((dweight.defined() ? 1 : 0) | (dx.defined() ? 2 : 0)));
   }
 
-  static int saves(int needed) { return ((needed & 1) << 1) | ((needed & 2) >> 1); }
+  static int saves(const Attributes& /*attributes*/, int needed) {
+    return ((needed & 1) << 1) | ((needed & 2) >> 1);
+  }
 
   static Inputs<F> vjp(const Record<F>& call, const Outputs<F>& g, int needed) {
     constexpr int64_t kBatchAndOutputs = 0b1001;

@@ -73,13 +73,15 @@ class TensorNode final : public autograd::TraceableFunction {
 
 void set_tangents(const Rule& rule, Record call, const TensorArguments& arguments,
                   const TensorResults& results) {
+  const auto* computed = std::ranges::find_if(results, &Tensor::defined);
+  if (computed == results.end()) return;
   std::array<Tensor, kMaxInputs> tangents;
   for (int i = 0; i < kMaxInputs; ++i) {
     const Tensor& input = arguments.inputs[i];
     if (input.defined()) tangents[i] = input._fw_grad(0);
     call.inputs[i] = tangents[i].defined() ? input._fw_primal(0) : input;
     if (tangents[i].defined())
-      tangents[i] = tangents[i].to(results[0].device(), input.scalar_type());
+      tangents[i] = tangents[i].to(computed->device(), input.scalar_type());
   }
   call.outputs = results;
   const TensorResults derived = rule.jvp(call, tangents);
@@ -134,7 +136,7 @@ TensorResults run_tensor_autograd(const TensorOp& op, TensorArguments& arguments
   for (size_t k = 0; k < op.outputs.size(); ++k)
     autograd::set_history((rule.differentiable >> k & 1) != 0 ? results[k] : Tensor(), node);
   if (forward) set_tangents(rule, record_of(op, arguments), arguments, results);
-  node->save(rule.saves(reverse), arguments, results);
+  node->save(rule.saves(arguments.attributes, reverse), arguments, results);
   return results;
 }
 
