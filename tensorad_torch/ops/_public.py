@@ -4,7 +4,8 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from types import FunctionType
+from typing import Any, ParamSpec, TypeVar, cast
 
 from torch import Tensor
 from torch.compiler import is_compiling
@@ -38,7 +39,8 @@ def public(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Res
             raise
 
     # The compiler keeps its graphs, and counts them against its limit, by code object.
-    op.__code__ = op.__code__.replace(co_name=function.__name__)
+    plain = cast(FunctionType, op)
+    plain.__code__ = plain.__code__.replace(co_name=function.__name__)
     return op
 
 
