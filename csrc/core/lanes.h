@@ -59,7 +59,7 @@ TENSORAD_INLINE auto is_finite(V x) {
 
 // x where the mask holds, and zero elsewhere, even if x is NaN there.
 template <class Condition, class N>
-TENSORAD_INLINE N keep(Condition mask, const N& x) {
+TENSORAD_INLINE N keep(const Condition& mask, const N& x) {
   return select(mask, x, N());
 }
 

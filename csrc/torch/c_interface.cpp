@@ -60,7 +60,7 @@ extern "C" [[gnu::visibility("default")]] const char* tensorad_describe_shaped_o
       for (const auto* operands : {&op.inputs, &op.outputs}) {
         for (const tensorad::TensorOperand& operand : *operands) text += " " + operand.letters;
       }
-      text += "\n";
+      text += '\n';
     }
     return text;
   }();

@@ -106,4 +106,6 @@ struct List {
   }
 };
 
+using TensorKernel = void(const TensorCall&);
+
 }  // namespace tensorad

@@ -82,8 +82,8 @@ struct Correlation {
   };
 
   [[nodiscard]] TENSORAD_INLINE Tile tile(int64_t first_output, int64_t first_tap) const {
-    const int64_t own_outputs = smaller<int64_t>(tile_outputs, outputs - first_output);
-    const int64_t own_taps = smaller<int64_t>(tile_taps, taps - first_tap);
+    const auto own_outputs = smaller<int64_t>(tile_outputs, outputs - first_output);
+    const auto own_taps = smaller<int64_t>(tile_taps, taps - first_tap);
     return {(first_output * stride) - padding + (first_tap * dilation),
             static_cast<int>(own_outputs), static_cast<int>(own_taps),
             static_cast<int>(((own_outputs - 1) * stride) + ((own_taps - 1) * dilation) + 1)};

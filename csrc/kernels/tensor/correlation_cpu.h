@@ -39,7 +39,7 @@ class StagedTile {
                                     int first, Body body) const {
     for (int tap = 0; tap < tile.taps; ++tap) {
       const T* x = data_ + (tap * job.dilation) + (first * job.stride);
-      unrolled<kRegisters>([&]<int kI>() {
+      unrolled<kRegisters>([&]<int kI> {
         const int64_t skipped = int64_t{kI} * kChunk<S>;
         V lanes;
         if (job.stride == 1) {
@@ -53,6 +53,19 @@ class StagedTile {
     }
   }
 
+  // Adds one filter's taps, times the tile, to that filter's sums.
+  template <class WeightOf>
+  [[gnu::always_inline]] void add_products(const Correlation& job, const Correlation::Tile& tile,
+                                           V* sums, WeightOf weight_of) const {
+    T weights[kTileTaps] = {};
+    for (int tap = 0; tap < tile.taps; ++tap) weights[tap] = weight_of(tap);
+    for (int first = 0; first < tile.outputs; first += kGroup) {
+      V own[kRegisters] = {};
+      sweep(job, tile, first, [&](int tap, int i, const V& x) { own[i] += x * weights[tap]; });
+      unrolled<kRegisters>([&]<int kI> { sums[(first / kChunk<S>)+kI] += own[kI]; });
+    }
+  }
+
   static constexpr int kRegisters = 4;
   static constexpr int kGroup = kRegisters * kChunk<S>;
 
@@ -62,12 +75,18 @@ class StagedTile {
 };
 
 template <class S>
+TENSORAD_INLINE void store_outputs(const Correlation& job, int64_t start, int outputs,
+                                   const Lanes<Real<S>>* sums) {
+  for (int m = 0; m < outputs; m += kChunk<S>)
+    store<S, S>(job.y, start + m, 1, smaller(kChunk<S>, outputs - m), &sums[m / kChunk<S>]);
+}
+
+template <class S>
 TENSORAD_OUTLINE void correlate_tiles(const Correlation job, int64_t begin, int64_t end) {
   using T = Real<S>;
   using V = Lanes<T>;
-  using Staged = StagedTile<S>;
   constexpr int kFilters = 8;
-  Staged staged;
+  StagedTile<S> staged;
   V sums[kFilters][kTileOutputs / kChunk<S>];
   for (int64_t task = begin; task < end; ++task) {
     const int64_t pair = task / job.tiles;
@@ -75,7 +94,7 @@ TENSORAD_OUTLINE void correlate_tiles(const Correlation job, int64_t begin, int6
     const int64_t first_output = task % job.tiles * job.tile_outputs;
     const int outputs = job.tile(first_output, 0).outputs;
     for (int64_t first_filter = 0; first_filter < job.filters; first_filter += kFilters) {
-      const int64_t filters = smaller<int64_t>(kFilters, job.filters - first_filter);
+      const auto filters = smaller<int64_t>(kFilters, job.filters - first_filter);
       for (int o = 0; o < filters; ++o)
         std::ranges::fill(sums[o], V(job.bias_of<S>(group, first_filter + o)));
       const auto add = [&](int64_t channel, int64_t first_tap) {
@@ -83,27 +102,16 @@ TENSORAD_OUTLINE void correlate_tiles(const Correlation job, int64_t begin, int6
         if (job.skips(tile)) return;
         staged.stage(job, job.x_line(pair, channel), tile);
         for (int o = 0; o < filters; ++o) {
-          T weights[kTileTaps] = {};
-          for (int k = 0; k < tile.taps; ++k)
-            weights[k] = job.weight<S>(group, first_filter + o, channel, first_tap + k);
-          for (int first = 0; first < outputs; first += Staged::kGroup) {
-            V own[Staged::kRegisters] = {};
-            staged.sweep(job, tile, first,
-                         [&](int tap, int i, const V& x) { own[i] += x * weights[tap]; });
-            unrolled<Staged::kRegisters>(
-                [&]<int kI>() { sums[o][(first / kChunk<S>)+kI] += own[kI]; });
-          }
+          staged.add_products(job, tile, sums[o], [&](int tap) {
+            return job.weight<S>(group, first_filter + o, channel, first_tap + tap);
+          });
         }
       };
       for (int64_t channel = 0; channel < job.channels; ++channel) {
         for (int64_t tap = 0; tap < job.taps; tap += job.tile_taps) add(channel, tap);
       }
-      for (int o = 0; o < filters; ++o) {
-        const int64_t start = job.y_line(pair, first_filter + o) + first_output;
-        for (int m = 0; m < outputs; m += kChunk<S>)
-          store<S, S>(job.y, start + m, 1, smaller(kChunk<S>, outputs - m),
-                      &sums[o][m / kChunk<S>]);
-      }
+      for (int o = 0; o < filters; ++o)
+        store_outputs<S>(job, job.y_line(pair, first_filter + o) + first_output, outputs, sums[o]);
     }
   }
 }
@@ -137,7 +145,7 @@ TENSORAD_OUTLINE void sum_for_weights(const Correlation job, const WeightSums& s
     for (int first = 0; first < tile.outputs; first += Staged::kGroup) {
       V g[Staged::kRegisters] = {};
       Conditions<T> live[Staged::kRegisters];
-      unrolled<Staged::kRegisters>([&]<int kI>() {
+      unrolled<Staged::kRegisters>([&]<int kI> {
         const int m = first + (kI * kChunk<S>);
         live[kI] = first_lanes<T>(tile.outputs - m);
         if (m < tile.outputs)

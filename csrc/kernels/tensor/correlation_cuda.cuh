@@ -52,13 +52,12 @@ class StagedTile {
     for (int first = team_rank(0); first < (kDense ? kWarpSize : tile.span);
          first += kAtOnce * kWarpSize) {
       S fetched[kAtOnce] = {};
-      unrolled<kAtOnce>([&]<int kK>() {
+      unrolled<kAtOnce>([&]<int kK> {
         const int i = first + (kK * kWarpSize);
         if (i >= low && i < high) fetched[kK] = (x + tile.start)[i];
       });
-      unrolled<kAtOnce>([&]<int kK>() {
-        places[first + (kK * kWarpSize)] = widened<T>(fetched[kK], job.x.dtype);
-      });
+      unrolled<kAtOnce>(
+          [&]<int kK> { places[first + (kK * kWarpSize)] = widened<T>(fetched[kK], job.x.dtype); });
     }
     __syncwarp();
   }
@@ -68,20 +67,20 @@ class StagedTile {
   TENSORAD_INLINE void sweep(const Correlation& job, const Correlation::Tile& tile,
                              Body body) const {
     Quad window[2][(kTileTaps / 4) + 1];
-    unrolled<kTileTaps>([&]<int kTap>() {
+    unrolled<kTileTaps>([&]<int kTap> {
       if (kTap >= tile.taps) return;
       T x[kOwnOutputs];
       if constexpr (kDense) {
         constexpr int kNext = (kTap + 3) / 4;
         if constexpr (kTap == 0 || kTap % 4 == 1)
-          unrolled<2>([&]<int kRun>() {
+          unrolled<2>([&]<int kRun> {
             window[kRun][kNext] = tile_[(kRun * kWarpSize) + team_rank(0) + kNext];
           });
         unrolled<kOwnOutputs>(
-            [&]<int kI>() { x[kI] = window[kI / 4][(kTap + (kI % 4)) / 4].of[(kTap + kI) % 4]; });
+            [&]<int kI> { x[kI] = window[kI / 4][(kTap + (kI % 4)) / 4].of[(kTap + kI) % 4]; });
       } else {
         const T* first = reinterpret_cast<const T*>(tile_) + (kTap * job.dilation);
-        unrolled<kOwnOutputs>([&]<int kI>() {
+        unrolled<kOwnOutputs>([&]<int kI> {
           x[kI] = output(kI) < tile.outputs ? first[output(kI) * static_cast<int>(job.stride)] : 0;
         });
       }
@@ -103,11 +102,11 @@ TENSORAD_INLINE void store_outputs(const Port& port, int64_t start, int count,
     const int m = StagedTile<S, kDense>::output(i);
     S* y = static_cast<S*>(port.data) + start + m;
     Run run;
-    unrolled<kLength>([&]<int kJ>() { run.of[kJ] = narrowed<S>(sums[i + kJ], port.dtype); });
+    unrolled<kLength>([&]<int kJ> { run.of[kJ] = narrowed<S>(sums[i + kJ], port.dtype); });
     if (is_whole<Run>(y, 1, smaller(kLength, count - m))) {
       *reinterpret_cast<Run*>(y) = run;
     } else {
-      unrolled<kLength>([&]<int kJ>() {
+      unrolled<kLength>([&]<int kJ> {
         if (m + kJ < count) y[kJ] = run.of[kJ];
       });
     }
@@ -128,29 +127,29 @@ __global__ void __launch_bounds__(kCorrelationWarps* kWarpSize)
   const auto filter = [&](int o) { return smaller(first_filter + o, job.filters - 1); };
   const StagedTile<S, kDense> staged;
   T sums[kFilters][kOwnOutputs];
-  unrolled<kFilters>([&]<int kO>() {
+  unrolled<kFilters>([&]<int kO> {
     const T bias = job.bias_of<S>(group, filter(kO));
-    unrolled<kOwnOutputs>([&]<int kI>() { sums[kO][kI] = bias; });
+    unrolled<kOwnOutputs>([&]<int kI> { sums[kO][kI] = bias; });
   });
   for (int64_t channel = 0; channel < job.channels; ++channel) {
     for (int64_t first_tap = 0; first_tap < job.taps; first_tap += job.tile_taps) {
       const auto tile = job.tile(first_output, first_tap);
       if (job.skips(tile)) continue;
       T weights[kFilters];
-      unrolled<kFilters>([&]<int kO>() {
+      unrolled<kFilters>([&]<int kO> {
         weights[kO] = job.weight<S>(group, filter(kO), channel,
                                     first_tap + smaller(team_rank(0), tile.taps - 1));
       });
       staged.stage(job, job.x_line(pair, channel), tile);
       staged.sweep(job, tile, [&](int tap, const T* x) {
-        unrolled<kFilters>([&]<int kO>() {
+        unrolled<kFilters>([&]<int kO> {
           const T weight = __shfl_sync(kWholeWarp, weights[kO], tap);
-          unrolled<kOwnOutputs>([&]<int kI>() { sums[kO][kI] += x[kI] * weight; });
+          unrolled<kOwnOutputs>([&]<int kI> { sums[kO][kI] += x[kI] * weight; });
         });
       });
     }
   }
-  unrolled<kFilters>([&]<int kO>() {
+  unrolled<kFilters>([&]<int kO> {
     if (first_filter + kO >= job.filters) return;
     store_outputs<S, kDense>(job.y, job.y_line(pair, first_filter + kO) + first_output,
                              job.tile(first_output, 0).outputs, sums[kO]);
@@ -181,7 +180,7 @@ __global__ void __launch_bounds__(kCorrelationWarps* kWarpSize)
       const auto tile = job.tile(first_output, own.first_tap);
       const int64_t start = job.y_line(pair, own.filter) + first_output;
       S y[kOwnOutputs] = {};
-      unrolled<kOwnOutputs>([&]<int kI>() {
+      unrolled<kOwnOutputs>([&]<int kI> {
         if (staged.output(kI) < tile.outputs)
           y[kI] = (static_cast<const S*>(job.y.data) + start)[staged.output(kI)];
       });
@@ -189,7 +188,7 @@ __global__ void __launch_bounds__(kCorrelationWarps* kWarpSize)
       T results[kOwnOutputs] = {};
       staged.sweep(job, tile, [&](int tap, const T* x) {
         const T weight = kFused ? __shfl_sync(kWholeWarp, weights, tap) : 0;
-        unrolled<kOwnOutputs>([&]<int kI>() {
+        unrolled<kOwnOutputs>([&]<int kI> {
           if (staged.output(kI) < tile.outputs)
             by_tap[tap] += x[kI] * widened<T>(y[kI], job.y.dtype);
           if (kFused) results[kI] += x[kI] * weight;
@@ -197,7 +196,7 @@ __global__ void __launch_bounds__(kCorrelationWarps* kWarpSize)
       });
       if (kFused) store_outputs<S, kDense>(sums.fused, start, tile.outputs, results);
     }
-    unrolled<kTileTaps>([&]<int kTap>() {
+    unrolled<kTileTaps>([&]<int kTap> {
       const T sum = team_sum(by_tap[kTap]);
       if (team_rank(0) == kTap) total += sum;
     });

@@ -1,4 +1,5 @@
 // The values of the formulas, and their sums over some axes.
+#include "kernels/tensor/entry_points.h"
 #include "kernels/tensor/sums.h"
 #include "kernels/tensor/transpose.h"
 
@@ -36,7 +37,7 @@ struct SummedValue : Summing<T, 1> {
 }  // namespace
 
 void map_formula(const TensorCall& call) {
-  with_formula<Formulas>(call, [&]<class S, class F>() {
+  with_formula<Formulas>(call, [&]<class S, class F> {
     if constexpr (std::same_as<F, Copy>) {
       if (copy_by_tiles<S>(call)) return;
     }
@@ -48,7 +49,7 @@ void map_formula(const TensorCall& call) {
 }
 
 void sum_formula(const TensorCall& call) {
-  with_formula<SummedFormulas>(call, [&]<class S, class F>() {
+  with_formula<SummedFormulas>(call, [&]<class S, class F> {
     reduce<S>(call, call.attributes.axes, operands_of<F::kInputs, 1>(call).data(),
               SummedValue<Real<S>, F>{{mean_scale(call)}});
   });

@@ -1,5 +1,6 @@
 // The gradients of the formulas. One pass writes those of the whole shape, and sums those of inputs
 // that were broadcast. Inputs that were broadcast along other axes take a pass of their own.
+#include "kernels/tensor/entry_points.h"
 #include "kernels/tensor/sums.h"
 
 namespace tensorad::TENSORAD_TARGET::tensor {
@@ -17,7 +18,7 @@ struct Gradients : Summing<T, F::kInputs> {
   int written, summed;  // masks of the gradients
 
   TENSORAD_INLINE void operator()(const V* in, V* out) const {
-    unrolled<kOutputs>([&]<int kI>() {
+    unrolled<kOutputs>([&]<int kI> {
       if (((written | summed) >> kI & 1) != 0)
         out[kI] = F::gradient(kI, in[0] * factor, in + 1, V(parameter));
     });
@@ -26,7 +27,7 @@ struct Gradients : Summing<T, F::kInputs> {
   TENSORAD_INLINE void add(typename Summing<T, kOutputs>::Lane& state, const V* in, V* out,
                            Conditions<T> live, T /*count*/) const {
     (*this)(in, out);
-    unrolled<kOutputs>([&]<int kI>() {
+    unrolled<kOutputs>([&]<int kI> {
       if ((summed >> kI & 1) != 0) state.add(kI, live, out[kI]);
     });
   }
@@ -69,7 +70,7 @@ int summed_over(const Attributes& attributes, int count, int64_t axes) {
 }  // namespace
 
 void formula_gradients(const TensorCall& call) {
-  with_formula<Formulas>(call, [&]<class S, class F>() {
+  with_formula<Formulas>(call, [&]<class S, class F> {
     if constexpr (F::kHasKernelOfGradient) {
       int whole = summed_over(call.attributes, F::kInputs, 0);
       int done = whole;

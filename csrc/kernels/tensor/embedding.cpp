@@ -1,5 +1,6 @@
 // Rows of a table by index, and the transpose, which sums rows into a table. That sorts the
 // indices, and each row of the table then adds its own in the order that they came.
+#include "kernels/tensor/entry_points.h"
 #ifdef __CUDACC__
 #include <cub/device/device_radix_sort.cuh>
 #endif
@@ -45,7 +46,7 @@ struct Take : Lookup {
     const auto raw =
         fetch<S, S>(source, is_inside(i) ? (row_of(i) * width) + first : 0, 1, elements);
     Lanes<Real<S>> parts[kParts<S>];
-    unrolled<kParts<S>>([&]<int kI>() { parts[kI] = widen<S, S>(source, raw, kI); });
+    unrolled<kParts<S>>([&]<int kI> { parts[kI] = widen<S, S>(source, raw, kI); });
     store<S, S>(rows, (i * width) + first, 1, elements, parts);
   }
 };
@@ -95,7 +96,7 @@ struct Put {
     Sum<T> sums[kParts<S>];
     const auto add = [&]<class E>(const Port& port, int64_t place, E /*type*/) {
       const auto raw = fetch<S, E>(port, (place * width) + first, 1, elements);
-      unrolled<kParts<S>>([&]<int kI>() { sums[kI].add(widen<S, E>(port, raw, kI)); });
+      unrolled<kParts<S>>([&]<int kI> { sums[kI].add(widen<S, E>(port, raw, kI)); });
     };
     const int64_t begin = kSumsRuns ? row * kRun : starts[row];
     const int64_t end = kSumsRuns ? begin + kRun : starts[row + 1];
@@ -108,7 +109,7 @@ struct Put {
     TENSORAD_UNROLL_BY(4)
     for (int64_t run = first_run; run < first_run + whole; ++run) add(runs, run, T());
     Lanes<T> parts[kParts<S>];
-    unrolled<kParts<S>>([&]<int kI>() { parts[kI] = sums[kI].total(); });
+    unrolled<kParts<S>>([&]<int kI> { parts[kI] = sums[kI].total(); });
     store<S, std::conditional_t<kSumsRuns, T, S>>(kSumsRuns ? runs : table, (row * width) + first,
                                                   1, elements, parts);
   }
@@ -144,7 +145,7 @@ Keys sorted(const Context& context, const Keys& given) {
 
 void take_rows(const TensorCall& call) {
   const Lookup lookup(call);
-  with_storage(call.dtype, [&]<class S>() {
+  with_storage(call.dtype, [&]<class S> {
     for_each<kChunk<S>>(
         call.context, {lookup.groups * lookup.count, lookup.width, 1},
         Take<S>{lookup, call.inputs[0].port, call.outputs[0].port, call.attributes.mode != 0});
@@ -164,7 +165,7 @@ void put_rows(const TensorCall& call) {
                       static_cast<int>(std::bit_width(static_cast<uint64_t>(count))),
                       context.allocate<int64_t>(rows + 1)};
   for_each<1>(context, {1, rows + 1, 8}, starts);
-  with_storage(call.dtype, [&]<class S>() {
+  with_storage(call.dtype, [&]<class S> {
     const Port runs{context.allocate<Real<S>>(count / kRun * lookup.width)};
     const auto launch = [&]<bool kSumsRuns>(Work work) {
       for_each<kChunk<S>>(context, work,

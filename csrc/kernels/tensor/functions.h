@@ -33,6 +33,7 @@ template <class T, int W>
 Pack<T, W> shifted_sine(Pack<T, W> x, T shift) {
   static constexpr auto kTerms =
       series::inverse_factorials<T, series::kSingle<T> ? 6 : 11>(3, 2, -1);
+  // NOLINTNEXTLINE(modernize-use-std-numbers): the first piece is pi cut short
   constexpr double kPieces[] = {0x1.921fb544p1, 0x1.0b4611a6p-33, 0x1.3198a2e037073p-68};
   const Pack<T, W> rounded = ((x * T(1 / kPi)) + shift) + series::kRounder<T>;
   const auto turns = convert<double>((rounded - series::kRounder<T>)-shift);

@@ -1,6 +1,7 @@
 // Counts in even bins. The counts are integers until the end, so their order does not matter.
 #include <algorithm>
 
+#include "kernels/tensor/entry_points.h"
 #include "kernels/tensor/map.h"
 
 namespace tensorad::TENSORAD_TARGET::tensor {
@@ -66,12 +67,12 @@ __global__ void __launch_bounds__(kBlockThreads)
        first < job.length; first += kItems * stride) {
     Raw<S, S> raw[kItems];
     int sizes[kItems];
-    unrolled<kItems>([&]<int kK>() {
+    unrolled<kItems>([&]<int kK> {
       sizes[kK] = static_cast<int>(
           larger<int64_t>(smaller<int64_t>(kChunk<S>, job.length - first - (kK * stride)), 0));
       raw[kK] = fetch<S, S>(job.x, (row * job.length) + first + (kK * stride), 1, sizes[kK]);
     });
-    unrolled<kItems * kChunk<S>>([&]<int kI>() {
+    unrolled<kItems * kChunk<S>>([&]<int kI> {
       const int bin = static_cast<int>(
           range.bin(widened<Real<S>>(raw[kI / kChunk<S>].of[kI % kChunk<S>], job.x.dtype)));
       if (bin < 0 || kI % kChunk<S> >= sizes[kI / kChunk<S>]) return;
@@ -130,7 +131,7 @@ void count_elements(const Context& context, Histogram<S>& job) {
 
 void count_in_bins(const TensorCall& call) {
   if (call.size('b') * call.size('k') == 0) return;
-  with_storage(call.dtype, [&]<class S>() {
+  with_storage(call.dtype, [&]<class S> {
     Histogram<S> job{call.inputs[0].port,
                      call.inputs[1].port,
                      call.inputs[2].port,

@@ -32,7 +32,7 @@ struct Ports {
 
   template <class At>
   TENSORAD_INLINE void start(const At& at, const int64_t* stride, Fetched<S, Kernel>& into) const {
-    unrolled<kInputs>([&]<int kI>() {
+    unrolled<kInputs>([&]<int kI> {
       static_cast<Fetched<S, Kernel, kI + 1>&>(into).raw =
           fetch<S, Stored<S, Kernel::role(kI)>>(port[kI], at.offset[kI], stride[kI], at.count);
     });
@@ -47,14 +47,14 @@ struct Ports {
     for (int part = 0; part < kParts<S>; ++part) {
       V in[kInputs];
       V out[kOutputs + 1] = {};
-      unrolled<kInputs>([&]<int kI>() {
+      unrolled<kInputs>([&]<int kI> {
         in[kI] = widen<S, Stored<S, Kernel::role(kI)>>(
             port[kI], static_cast<const Fetched<S, Kernel, kI + 1>&>(fetched).raw, part);
       });
       body(part, in, out);
-      unrolled<kOutputs>([&]<int kI>() { results[kI][part] = out[kI]; });
+      unrolled<kOutputs>([&]<int kI> { results[kI][part] = out[kI]; });
     }
-    unrolled<kOutputs>([&]<int kI>() {
+    unrolled<kOutputs>([&]<int kI> {
       constexpr int kPlace = kInputs + kI;
       if (port[kPlace].data == nullptr) return;
       store<S, Stored<S, Kernel::role(kPlace)>>(port[kPlace], at.offset[kPlace], stride[kPlace],

@@ -1,4 +1,5 @@
 // The reductions that are more than a sum. Each reads its input once.
+#include "kernels/tensor/entry_points.h"
 #include "kernels/tensor/sums.h"
 
 namespace tensorad::TENSORAD_TARGET::tensor {
@@ -172,7 +173,7 @@ struct Norm : OfOneInput, Summing<T, 1> {
 
 template <class Make>
 void run(const TensorCall& call, Make make) {
-  with_storage(call.dtype, [&]<class S>() {
+  with_storage(call.dtype, [&]<class S> {
     reduce<S>(call, call.attributes.axes, operands_of<1, 2>(call).data(), make(Real<S>()));
   });
 }

@@ -1,4 +1,5 @@
 // Runs the row programs.
+#include "kernels/tensor/entry_points.h"
 #ifdef __CUDACC__
 #include "kernels/tensor/row_cuda.cuh"
 #else
@@ -8,8 +9,8 @@
 namespace tensorad::TENSORAD_TARGET::tensor {
 
 void run_row_program(const TensorCall& call) {
-  with_formula<RowPrograms>(
-      call, [&]<class S, class P>() { run_rows<S>(call.context, RowJob<P>(call)); });
+  with_formula<RowPrograms>(call,
+                            [&]<class S, class P> { run_rows<S>(call.context, RowJob<P>(call)); });
 }
 
 }  // namespace tensorad::TENSORAD_TARGET::tensor

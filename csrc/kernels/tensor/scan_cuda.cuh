@@ -72,14 +72,14 @@ __global__ void __launch_bounds__(kBlockThreads)
       T sum = 0;
       const auto add = [&](int i) { x[i] = sum += widened<T>(raw[k].of[i], scan.input.dtype); };
       if (scan.is_reversed) {
-        unrolled<kChunk<S>>([&]<int kI>() { add(kChunk<S> - 1 - kI); });
+        unrolled<kChunk<S>>([&]<int kI> { add(kChunk<S> - 1 - kI); });
       } else {
-        unrolled<kChunk<S>>([&]<int kI>() { add(kI); });
+        unrolled<kChunk<S>>([&]<int kI> { add(kI); });
       }
       const T scanned = scan_lanes(sum, 1, threads);
       const auto before = static_cast<T>(carry + before_lane(scanned, 1, threads));
       carry += __shfl_sync(kWholeWarp, scanned, threads - 1, threads);
-      unrolled<kChunk<S>>([&]<int kI>() { x[kI] += before; });
+      unrolled<kChunk<S>>([&]<int kI> { x[kI] += before; });
       if (!segments.only_totals) store<S, S>(scan.output, offsets[k], 1, counts[k], x);
     }
   }
@@ -112,14 +112,13 @@ __global__ void __launch_bounds__(kColumnThreads, sizeof(S) > 2 ? 2 : 1)
 
   double carry[kParts] = {};
   for (int64_t i = team - segment; !segments.only_totals && i < team; ++i)
-    unrolled<kParts>([&]<int kI>() {
-      carry[kI] += kI < count ? segments.totals[(i * inner) + column + kI] : 0;
-    });
+    unrolled<kParts>(
+        [&]<int kI> { carry[kI] += kI < count ? segments.totals[(i * inner) + column + kI] : 0; });
 
   Raw<S, S> raw[kScanItems];
   const int ahead = threadIdx.x / across * kScanItems;
   const auto fetch_tile = [&](int64_t start) {
-    unrolled<kScanItems>([&]<int kK>() {
+    unrolled<kScanItems>([&]<int kK> {
       raw[kK] = fetch<S, S>(scan.input, offset(start + ahead + kK), 1,
                             start + ahead + kK < end ? count : 0);
     });
@@ -129,14 +128,14 @@ __global__ void __launch_bounds__(kColumnThreads, sizeof(S) > 2 ? 2 : 1)
   for (int64_t start = segment * segments.span; start < end; start += tile, turn ^= 1) {
     T x[kScanItems][kParts];
     T before[kParts];
-    unrolled<kParts>([&]<int kI>() {
+    unrolled<kParts>([&]<int kI> {
       T sum = 0;
       unrolled<kScanItems>(
-          [&]<int kK>() { x[kK][kI] = sum += widened<T>(raw[kK].of[kI], scan.input.dtype); });
+          [&]<int kK> { x[kK][kI] = sum += widened<T>(raw[kK].of[kI], scan.input.dtype); });
     });
     fetch_tile(start + tile);
     Packed<T, kParts> scanned;
-    unrolled<kParts>([&]<int kI>() {
+    unrolled<kParts>([&]<int kI> {
       scanned.of[kI] = scan_lanes(x[kScanItems - 1][kI], across, kWarpSize);
       before[kI] = before_lane(scanned.of[kI], across, kWarpSize);
     });
@@ -146,23 +145,23 @@ __global__ void __launch_bounds__(kColumnThreads, sizeof(S) > 2 ? 2 : 1)
     TENSORAD_UNROLL_BY(4)
     for (int other = 0; other < kWarps; ++other) {
       const Packed<T, kParts> sums = by_warp[turn][other][own];
-      unrolled<kParts>([&]<int kI>() {
+      unrolled<kParts>([&]<int kI> {
         if (other == warp) before[kI] += total[kI];
         total[kI] += sums.of[kI];
       });
     }
-    unrolled<kParts>([&]<int kI>() {
+    unrolled<kParts>([&]<int kI> {
       before[kI] = static_cast<T>(carry[kI] + before[kI]);
       carry[kI] += total[kI];
     });
-    unrolled<kScanItems>([&]<int kK>() {
-      unrolled<kParts>([&]<int kI>() { x[kK][kI] += before[kI]; });
+    unrolled<kScanItems>([&]<int kK> {
+      unrolled<kParts>([&]<int kI> { x[kK][kI] += before[kI]; });
       if (!segments.only_totals && start + ahead + kK < end)
         store<S, S>(scan.output, offset(start + ahead + kK), 1, count, x[kK]);
     });
   }
   if (!segments.only_totals || threadIdx.x >= across) return;
-  unrolled<kParts>([&]<int kI>() {
+  unrolled<kParts>([&]<int kI> {
     if (kI < count) segments.totals[(team * inner) + column + kI] = carry[kI];
   });
 }

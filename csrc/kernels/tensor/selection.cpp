@@ -1,4 +1,5 @@
 // Runs top-k and the partition.
+#include "kernels/tensor/entry_points.h"
 #ifdef __CUDACC__
 #include "kernels/tensor/selection_cuda.cuh"
 #else
@@ -19,14 +20,14 @@ Selection<S> selection_of(const TensorCall& call, char chosen) {
 
 void select_top(const TensorCall& call) {
   if (call.size('b') * call.size('k') == 0) return;
-  with_storage(call.dtype, [&]<class S>() {
+  with_storage(call.dtype, [&]<class S> {
     run_top(call.context, TopK<S>{selection_of<S>(call, 'k'), call.attributes.mode != 0});
   });
 }
 
 void partition_rows(const TensorCall& call) {
   if (call.size('b') == 0) return;
-  with_storage(call.dtype, [&]<class S>() {
+  with_storage(call.dtype, [&]<class S> {
     Port pivots = call.inputs[1].port;
     pivots.constant = call.attributes.parameter;
     if (std::same_as<S, Half>) pivots.constant = rounded_to_half(pivots.constant, call.dtype);

@@ -50,7 +50,7 @@ template <class Members, class Run>
 void with_formula(const TensorCall& call, Run run) {
   Members::each([&]<class Member>(int place) {
     if (place != call.formula) return;
-    with_storage(call.dtype, [&]<class S>() { run.template operator()<S, Member>(); });
+    with_storage(call.dtype, [&]<class S> { run.template operator()<S, Member>(); });
   });
 }
 

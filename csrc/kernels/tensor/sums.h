@@ -1,6 +1,7 @@
 // What reducers share that only add: kCount sums in float64, each times a scale.
 #pragma once
 
+#include "kernels/tensor/entry_points.h"
 #include "kernels/tensor/formulas.h"
 #include "kernels/tensor/reduce.h"
 
@@ -58,8 +59,6 @@ void round_constants(const TensorCall& call, Array* first) {
       first[i].port.constant = rounded_to_half(first[i].port.constant, call.dtype);
   }
 }
-
-void sum_formula(const TensorCall& call);
 
 // Sums `partials`, [rows, width], over its rows.
 template <class T>

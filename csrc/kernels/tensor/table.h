@@ -10,8 +10,6 @@
 
 namespace tensorad {
 
-using TensorKernel = void(const TensorCall&);
-
 // The scalars of Attributes. In a schema, the constants of optional inputs follow them.
 enum class Field : uint8_t {
   kAxes,

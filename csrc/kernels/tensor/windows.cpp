@@ -1,4 +1,5 @@
 // Ops on windows that slide along a line: correlation with its gradients, and the largest.
+#include "kernels/tensor/entry_points.h"
 #ifdef __CUDACC__
 #include "kernels/tensor/correlation_cuda.cuh"
 #else
@@ -73,7 +74,7 @@ void sum_weight_gradients(const TensorCall& call, const Correlation& job, const 
 void correlate(const TensorCall& call) {
   Correlation job(call, call.inputs[0].port, call.outputs[0].port, call.inputs[1].port);
   job.bias = call.inputs[2].port;
-  with_storage(call.dtype, [&]<class S>() { run_correlation<S>(call.context, job); });
+  with_storage(call.dtype, [&]<class S> { run_correlation<S>(call.context, job); });
 }
 
 // With one channel and one filter in a group, one sweep over the cotangent can give both.
@@ -85,7 +86,7 @@ void correlation_gradients(const TensorCall& call) {
   const bool wants_both =
       call.attributes.wants(1) && by_input.data != nullptr && job.x.data != nullptr;
   const bool is_simple = job.is_dense() && job.channels * job.filters == 1 && job.taps <= kTileTaps;
-  with_storage(call.dtype, [&]<class S>() {
+  with_storage(call.dtype, [&]<class S> {
     if (kFusesGradients && wants_both && is_simple) {
       sum_weight_gradients<S>(call, transposed, by_input);
       return;
@@ -97,7 +98,7 @@ void correlation_gradients(const TensorCall& call) {
 }
 
 void pool_largest(const TensorCall& call) {
-  with_storage(call.dtype, [&]<class S>() {
+  with_storage(call.dtype, [&]<class S> {
     const Largest<S> kernel{Windows(call), call.inputs[0].port, call.outputs[0].port,
                             call.outputs[1].port};
     for_each<1>(call.context, {call.size('b'), kernel.outputs, kernel.taps}, kernel);
@@ -105,7 +106,7 @@ void pool_largest(const TensorCall& call) {
 }
 
 void unpool(const TensorCall& call) {
-  with_storage(call.dtype, [&]<class S>() {
+  with_storage(call.dtype, [&]<class S> {
     const Unpooling<S> kernel{Windows(call), call.inputs[0].port, call.inputs[1].port,
                               call.outputs[0].port};
     for_each<1>(call.context,

@@ -55,6 +55,7 @@ Array array_of(const Tensor& tensor, Dtype dtype) {
   return array;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the copy takes any strides, so it does not come back here
 Tensor contiguous(const Tensor& tensor, c10::SymIntArrayRef shape) {
   static const TensorOp& copy = find_tensor_op("_copy");
   if (tensor.sym_sizes() == shape && tensor.is_contiguous()) return tensor;
@@ -121,6 +122,7 @@ Dtype call_dtype(const TensorOp& op, const TensorArguments& arguments) {
   return dtype;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): once at most, through contiguous()
 TensorResults run_tensor_kernel(const TensorOp& op, TensorArguments& arguments,
                                 c10::DispatchKeySet /*keys*/) {
   const Dtype dtype = call_dtype(op, arguments);
