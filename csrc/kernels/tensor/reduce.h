@@ -62,11 +62,12 @@ struct Reduction {
     }
   }
 
-  // Merges every `stride`th of an element's partial totals.
-  [[nodiscard]] TENSORAD_INLINE Total gathered(int64_t element, int64_t first, int stride) const {
+  // Merges every `stride`th of an element's partial totals, from `first` and below `end`.
+  [[nodiscard]] TENSORAD_INLINE Total gathered(int64_t element, int64_t first, int64_t end,
+                                               int stride) const {
     Total total = Reducer::empty();
     TENSORAD_UNROLL_BY(4)
-    for (int64_t split = first; split < splits; split += stride)
+    for (int64_t split = first; split < end; split += stride)
       total = Reducer::merge(total, partials[(split * elements()) + element]);
     return total;
   }

@@ -59,6 +59,17 @@ TENSORAD_OUTLINE void reduce_columns(const Reduction<S, Reducer> job, int64_t fi
   }
 }
 
+// The rounding error of a tree of sums grows only with its depth.
+template <class S, class Reducer>
+// NOLINTNEXTLINE(misc-no-recursion): each call halves the range
+typename Reducer::Total merged_by_halves(const Reduction<S, Reducer>& job, int64_t element,
+                                         int64_t first, int64_t end) {
+  if (end - first <= 8) return job.gathered(element, first, end, 1);
+  const int64_t middle = (first + end) / 2;
+  return Reducer::merge(merged_by_halves(job, element, first, middle),
+                        merged_by_halves(job, element, middle, end));
+}
+
 template <bool kAlongRows, class S, class Reducer>
 void run_reduction(const Context& context, Reduction<S, Reducer>& job) {
   constexpr int64_t kTaskItems = kTaskElements / kChunk<S>;
@@ -80,7 +91,7 @@ void run_reduction(const Context& context, Reduction<S, Reducer>& job) {
   int64_t item = 0;
   job.kept.walk(0, job.kept.items, [&](const auto& at) {
     for (int i = 0; i < at.count; ++i)
-      job.finish(at, i, job.gathered((item * job.kept.step) + i, 0, 1));
+      job.finish(at, i, merged_by_halves(job, (item * job.kept.step) + i, 0, job.splits));
     ++item;
   });
 }

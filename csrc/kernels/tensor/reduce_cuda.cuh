@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   const int i = static_cast<int>(element % job.kept.step);
   const bool exists = element < job.elements() && i < at.count;
   const auto total = merge_threads<Reducer>(
-      job.gathered(element, exists ? threadIdx.x / across : job.splits, down), across, down);
+      job.gathered(element, threadIdx.x / across, exists ? job.splits : 0, down), across, down);
   if (exists && threadIdx.x < across) job.finish(at, i, total);
 }
 

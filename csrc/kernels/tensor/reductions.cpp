@@ -160,7 +160,7 @@ struct Norm : OfOneInput, Summing<T, 1> {
                            Conditions<T> live, T /*count*/) const {
     if (order == 2) {
       const Wide<T> x = convert<double>(keep(live, in[0]));
-      state.sums[0] += x * x;
+      state.sums[0].add(x * x);
     } else {
       state.add(0, live, power(abs(in[0]), V(static_cast<T>(order))));
     }

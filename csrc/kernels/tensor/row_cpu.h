@@ -60,9 +60,9 @@ class Row : public RowBase<S, P> {
 
   template <class Series>
   [[nodiscard]] V sum(const Series& series) const {
-    Wide<T> sums{};
-    each([&](At at) { sums += convert<double>(unless_past(at, series(at), V())); });
-    return static_cast<T>(lane_sum<T>(sums));
+    LongSum<T> sums;
+    each([&](At at) { sums.add(convert<double>(unless_past(at, series(at), V()))); });
+    return static_cast<T>(lane_sum<T>(sums.total()));
   }
 
   template <class Series>

@@ -105,11 +105,17 @@ class Row : public RowBase<S, P> {
 
   template <class Series>
   TENSORAD_INLINE T sum(const Series& series) {
-    std::conditional_t<kStreams, double, T> sums[kElements] = {};
-    each([&](At at) { sums[at.part] += series(at); });
+    T sums[kElements] = {};
+    if constexpr (kStreams) {
+      LongSum<T> whole;
+      each([&](At at) { whole.add(series(at)); });
+      sums[0] = static_cast<T>(whole.total());
+    } else {
+      each([&](At at) { sums[at.part] += series(at); });
+    }
     TENSORAD_UNROLL
     for (int i = 1; i < kElements; ++i) sums[0] += sums[i];
-    return combined(static_cast<T>(sums[0]), [](T a, T b) { return a + b; });
+    return combined(sums[0], [](T a, T b) { return a + b; });
   }
 
   template <class Series>

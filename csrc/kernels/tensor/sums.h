@@ -3,6 +3,7 @@
 
 #include "kernels/tensor/entry_points.h"
 #include "kernels/tensor/formulas.h"
+#include "kernels/tensor/long_sum.h"
 #include "kernels/tensor/reduce.h"
 
 namespace tensorad::TENSORAD_TARGET::tensor {
@@ -13,10 +14,10 @@ struct Summing {
   using Total = Totals<kCount>;
 
   struct Lane {
-    Wide<T> sums[kCount] = {};
+    LongSum<T> sums[kCount];
 
     TENSORAD_INLINE void add(int k, Conditions<T> live, const Lanes<T>& term) {
-      sums[k] += convert<double>(keep(live, term));
+      sums[k].add(convert<double>(keep(live, term)));
     }
   };
 
@@ -28,7 +29,7 @@ struct Summing {
   TENSORAD_INLINE static Total close(const Lane& state, int i, Place /*place*/) {
     Total total;
     TENSORAD_UNROLL
-    for (int k = 0; k < kCount; ++k) total.of[k] = lane(state.sums[k], i);
+    for (int k = 0; k < kCount; ++k) total.of[k] = lane(state.sums[k].total(), i);
     return total;
   }
 

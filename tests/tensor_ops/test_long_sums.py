@@ -1,0 +1,57 @@
+"""Long float64 sums against exact ones. PyTorch's float64 cannot referee these: it rounds too."""
+
+import math
+
+import pytest
+import torch
+
+import tensorad_torch as tad
+
+from ..contract.tools import error
+
+TOLERANCE = 4 * torch.finfo(torch.float64).eps
+
+
+def exact_sums(x):
+    return torch.tensor([math.fsum(line) for line in x.tolist()], dtype=torch.float64)
+
+
+@pytest.fixture(params=["random", "repeated"])
+def lines(request):
+    """A repeated term rounds the same way each time, so its errors do not average out."""
+    x = torch.rand(8, 300_000, dtype=torch.float64) + 0.5
+    return x if request.param == "random" else x[:, :1].expand_as(x).contiguous()
+
+
+@pytest.fixture(params=[1, 0], ids=["rows", "columns"])
+def dim(request):
+    return request.param
+
+
+def along(dim, lines, device):
+    return (lines if dim else lines.T.contiguous()).to(device)
+
+
+def test_reductions(lines, dim, device):
+    x = along(dim, lines, device)
+    assert error(tad.ops.sum(x, dim), exact_sums(lines)) <= TOLERANCE
+    assert error(tad.ops.norm(x, 2, dim), exact_sums(lines * lines).sqrt()) <= TOLERANCE
+
+
+def test_the_gradient_of_a_broadcast(lines, dim, device):
+    x = along(dim, lines, device)
+    factor = torch.ones_like(x.narrow(dim, 0, 1), requires_grad=True)
+    tad.ops.mul(x, factor).sum().backward()
+    assert error(factor.grad.flatten(), exact_sums(lines)) <= TOLERANCE
+
+
+def test_the_sum_inside_a_row_op(lines, dim, device):
+    logits = -lines
+    logits[:, 0] = 0  # so the first probability is one over the sum
+    first = tad.ops.softmax(along(dim, logits, device), dim).select(dim, 0)
+    assert error(first, 1 / exact_sums(logits.exp())) <= TOLERANCE
+
+
+def test_overflow_is_infinite(dim, device):
+    x = along(dim, torch.full((8, 5000), 1e306, dtype=torch.float64), device)
+    assert tad.ops.sum(x, dim).tolist() == [math.inf] * 8
