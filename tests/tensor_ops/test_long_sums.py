@@ -1,4 +1,4 @@
-"""Long float64 sums against exact ones. PyTorch's float64 cannot referee these: it rounds too."""
+"""Long sums against exact ones. PyTorch's float64 cannot referee these: it rounds too."""
 
 import math
 
@@ -55,3 +55,24 @@ def test_the_sum_inside_a_row_op(lines, dim, device):
 def test_overflow_is_infinite(dim, device):
     x = along(dim, torch.full((8, 5000), 1e306, dtype=torch.float64), device)
     assert tad.ops.sum(x, dim).tolist() == [math.inf] * 8
+
+
+@pytest.mark.parametrize(
+    "width", [4096, 4097, 2**14, pytest.param(40_003, marks=pytest.mark.sanitizer), 2**19 + 516]
+)
+def test_running_sums_of_whole_numbers_are_exact(width, dim, dtype, device):
+    """On a GPU, the widths give a row's tiles a tree of no levels, one, two and three."""
+    terms, incoming = torch.randint(-9, 10, (2, 3, width))
+    x = along(dim, terms.to(dtype), device).requires_grad_()
+    sums = tad.ops.cumsum(x, dim)
+    sums.backward(along(dim, incoming.to(dtype), device))
+    assert torch.equal(sums, along(dim, terms.cumsum(1).to(dtype), device))
+    assert torch.equal(x.grad, along(dim, incoming.flip(1).cumsum(1).flip(1).to(dtype), device))
+
+
+def test_a_running_sum_carries_a_nan_that_has_every_bit_set(device):
+    x = torch.ones(50_000, dtype=torch.float64)
+    x.view(torch.int64)[700] = -1
+    sums = tad.ops.cumsum(x.to(device), 0)
+    assert sums[:700].tolist() == list(range(1, 701))
+    assert sums[700:].isnan().all()

@@ -166,6 +166,15 @@ def test_never_synchronises_and_replays_in_a_graph(row):
 
 
 @pytest.mark.cuda
+@pytest.mark.parametrize("name", ["cumsum", "softmax"])
+def test_rows_that_several_blocks_share_replay_in_a_graph(name):
+    values = [torch.randn(3, 2**18, device="cuda")]
+    assert_replays_without_synchronising(
+        lambda: values_and_gradients(lambda x: (getattr(tad.ops, name)(x, 1),), values), values[0]
+    )
+
+
+@pytest.mark.cuda
 def test_a_host_scalar_mixes_with_cuda_and_other_host_tensors_do_not():
     x, scale = torch.randn(5, device="cuda"), torch.tensor(3.0, requires_grad=True)
     y = tad.ops.mul(scale, x)

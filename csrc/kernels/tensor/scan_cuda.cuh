@@ -1,20 +1,16 @@
 // The GPU's scans. A team walks along its lines a tile at a time, so memory is read once. If there
-// are too few lines to fill the GPU they are cut into segments, and a first launch totals those.
+// are too few lines to fill the GPU, rows have a team for each tile, and columns are cut into
+// segments, which a first launch totals.
 #pragma once
 
+#include "kernels/tensor/lookback.cuh"
 #include "kernels/tensor/scan.h"
 
 namespace tensorad::cuda::tensor {
 
 inline constexpr int kScanItems = 4;  // that a thread has in a tile
 inline constexpr int kColumnThreads = 512;
-
-// `totals` is [outer, segments, inner].
-struct Segments {
-  int64_t count, span;
-  double* totals;
-  bool only_totals;
-};
+inline constexpr int kLeastTiles = 8;  // that are worth a second launch
 
 // The sum over this lane and those before it, `spacing` apart, in groups of `group` lanes.
 template <class T>
@@ -35,56 +31,82 @@ TENSORAD_INLINE T before_lane(T scanned, int spacing, int group) {
   return (team_rank(0) & (group - 1)) >= spacing ? before : 0;
 }
 
-// A team is `threads` lanes of a warp, and an item is a chunk of its row.
+// A team is `threads` lanes of a warp, and an item is a chunk of its row. It takes all the row's
+// `tiles`, or with a lookback, one.
 template <class S>
 __global__ void __launch_bounds__(kBlockThreads)
-    scan_rows_kernel(const __grid_constant__ Scan scan, Segments segments, int threads) {
+    scan_rows_kernel(const __grid_constant__ Scan scan, Lookback lookback, int64_t tiles,
+                     int threads) {
   using T = Real<S>;
   const int64_t width = scan.lines.width;
   const int64_t chunks = divide_up(width, kChunk<S>);
-  const int64_t team = ((int64_t{blockIdx.x} * kBlockThreads) + threadIdx.x) / threads;
+  const int64_t block = lookback.is_used() ? lookback.next_block() : int64_t{blockIdx.x};
   const int rank = threadIdx.x & (threads - 1);
-  const int64_t row = team / segments.count;
-  const int64_t segment = team - (row * segments.count);
+  int64_t row = (block * (kBlockThreads / threads)) + (threadIdx.x / threads);
+  const int64_t first_tile = lookback.is_used() ? take(row, tiles) : 0;
+  const int64_t last_tile = lookback.is_used() ? first_tile : tiles - 1;
   const bool has_row = row < scan.lines.outer;
-  const int64_t end = has_row ? smaller(chunks, (segment + 1) * segments.span) : 0;
 
   double carry = 0;
-  for (int64_t i = rank; has_row && !segments.only_totals && i < segment; i += threads)
-    carry += segments.totals[team - segment + i];
-  carry = __shfl_sync(kWholeWarp, scan_lanes(carry, 1, threads), threads - 1, threads);
-
-  for (int64_t done = 0; done < segments.span; done += kScanItems * threads) {
+  for (int64_t tile = first_tile; tile <= last_tile; ++tile) {
+    const auto item = [&](int k) { return (((tile * kScanItems) + k) * threads) + rank; };
+    const auto first = [&](int k) { return scan.placed(item(k), chunks) * kChunk<S>; };
     Raw<S, S> raw[kScanItems];
-    int64_t offsets[kScanItems];
     int counts[kScanItems];
-    TENSORAD_UNROLL
-    for (int k = 0; k < kScanItems; ++k) {
-      const int64_t item = (segment * segments.span) + done + (k * threads) + rank;
-      const int64_t first = scan.placed(item, chunks) * kChunk<S>;
-      offsets[k] = (row * width) + first;
-      counts[k] = item < end ? static_cast<int>(smaller<int64_t>(kChunk<S>, width - first)) : 0;
-      raw[k] = fetch<S, S>(scan.input, offsets[k], 1, counts[k]);
-    }
-    TENSORAD_UNROLL
-    for (int k = 0; k < kScanItems; ++k) {
-      T x[kChunk<S>];
+    unrolled<kScanItems>([&]<int kK> {
+      counts[kK] = has_row && item(kK) < chunks
+                       ? static_cast<int>(smaller<int64_t>(kChunk<S>, width - first(kK)))
+                       : 0;
+      raw[kK] = fetch<S, S>(scan.input, (row * width) + first(kK), 1, counts[kK]);
+    });
+    T x[kScanItems][kChunk<S>];
+    T before[kScanItems];
+    T total = 0;
+    unrolled<kScanItems>([&]<int kK> {
       T sum = 0;
-      const auto add = [&](int i) { x[i] = sum += widened<T>(raw[k].of[i], scan.input.dtype); };
+      const auto add = [&](int i) {
+        x[kK][i] = sum += widened<T>(raw[kK].of[i], scan.input.dtype);
+      };
       if (scan.is_reversed) {
         unrolled<kChunk<S>>([&]<int kI> { add(kChunk<S> - 1 - kI); });
       } else {
         unrolled<kChunk<S>>([&]<int kI> { add(kI); });
       }
       const T scanned = scan_lanes(sum, 1, threads);
-      const auto before = static_cast<T>(carry + before_lane(scanned, 1, threads));
-      carry += __shfl_sync(kWholeWarp, scanned, threads - 1, threads);
-      unrolled<kChunk<S>>([&]<int kI> { x[kI] += before; });
-      if (!segments.only_totals) store<S, S>(scan.output, offsets[k], 1, counts[k], x);
-    }
+      before[kK] = total + before_lane(scanned, 1, threads);
+      total += __shfl_sync(kWholeWarp, scanned, threads - 1, threads);
+    });
+    if (lookback.is_used() && has_row) carry = lookback.sum_before(row, tile, total);
+    unrolled<kScanItems>([&]<int kK> {
+      const auto start = static_cast<T>(carry + before[kK]);
+      unrolled<kChunk<S>>([&]<int kI> { x[kK][kI] += start; });
+      store<S, S>(scan.output, (row * width) + first(kK), 1, counts[kK], x[kK]);
+    });
+    carry += total;
   }
-  if (segments.only_totals && has_row && rank == 0) segments.totals[team] = carry;
 }
+
+template <class S>
+void scan_rows(const Context& context, const Scan& scan) {
+  constexpr int64_t kEnoughRows = 4096;
+  const int64_t rows = scan.lines.outer;
+  const int64_t chunks = divide_up(scan.lines.width, kChunk<S>);
+  const int threads =
+      threads_for(larger(divide_up(chunks, kScanItems), smaller<int64_t>(chunks, 8)), kWarpSize);
+  const int64_t tiles = divide_up(chunks, kScanItems * threads);
+  const Lookback lookback =
+      rows < kEnoughRows && tiles > kLeastTiles ? Lookback(context, rows, tiles) : Lookback();
+  const int64_t teams = lookback.is_used() ? rows * tiles : rows;
+  launch_blocks(context, scan_rows_kernel<S>, divide_up(teams * threads, kBlockThreads),
+                kBlockThreads, scan, lookback, tiles, threads);
+}
+
+// `totals` is [outer, segments, inner].
+struct Segments {
+  int64_t count, span;
+  double* totals;
+  bool only_totals;
+};
 
 // A block is a team, `across` chunks of columns wide. A thread's items are consecutive rows, and it
 // fetches those of the next tile before it waits for this one's totals.
@@ -166,44 +188,32 @@ __global__ void __launch_bounds__(kColumnThreads, sizeof(S) > 2 ? 2 : 1)
   });
 }
 
-// Cuts `items` into whole tiles, for about `wanted` segments. launch(segments) starts the kernel.
-template <class Launch>
-void in_segments(const Context& context, const Lines& lines, int64_t items, int64_t tile,
-                 int64_t wanted, Launch launch) {
-  constexpr int64_t kLeastTiles = 8;
-  const int64_t tiles = divide_up(items, tile);
-  const int64_t span = smaller(larger(divide_up(tiles, wanted), kLeastTiles), tiles) * tile;
-  Segments segments{divide_up(items, span), span, nullptr, false};
-  if (segments.count > 1) {
-    segments.totals = context.allocate<double>(lines.outer * segments.count * lines.inner);
-    launch(Segments{segments.count, span, segments.totals, true});
-  }
-  launch(segments);
+template <class S>
+void scan_columns(const Context& context, const Scan& scan) {
+  const Lines& lines = scan.lines;
+  const int across = threads_for(divide_up(lines.inner, kChunk<S>), kWarpSize / 4);
+  const int64_t blocks = lines.outer * divide_up(lines.inner, across * kChunk<S>);
+  const int64_t tile = kColumnThreads / across * kScanItems;
+  const int64_t tiles = divide_up(lines.width, tile);
+  const int64_t wanted = blocks >= 96 ? 1 : 256 / blocks;
+  const int64_t span = larger<int64_t>(divide_up(tiles, wanted), kLeastTiles) * tile;
+  const int64_t count = divide_up(lines.width, span);
+  auto* totals = context.allocate<double>(count > 1 ? lines.outer * count * lines.inner : 0);
+  const auto launch = [&](bool only_totals) {
+    launch_blocks(context, scan_columns_kernel<S>, blocks * count, kColumnThreads, scan,
+                  Segments{count, span, totals, only_totals}, across);
+  };
+  if (count > 1) launch(true);
+  launch(false);
 }
 
 template <class S>
 void run_scan(const Context& context, const Scan& scan) {
-  const Lines& lines = scan.lines;
-  if (lines.inner == 1) {
-    const int64_t chunks = divide_up(lines.width, kChunk<S>);
-    const int threads =
-        threads_for(larger(divide_up(chunks, kScanItems), smaller<int64_t>(chunks, 8)), kWarpSize);
-    const int64_t wanted = lines.outer >= 1024 ? 1 : 4096 / lines.outer;
-    in_segments(context, lines, chunks, kScanItems * threads, wanted, [&](Segments segments) {
-      launch_blocks(context, scan_rows_kernel<S>,
-                    divide_up(lines.outer * segments.count * threads, kBlockThreads), kBlockThreads,
-                    scan, segments, threads);
-    });
-    return;
+  if (scan.lines.inner == 1) {
+    scan_rows<S>(context, scan);
+  } else {
+    scan_columns<S>(context, scan);
   }
-  const int across = threads_for(divide_up(lines.inner, kChunk<S>), kWarpSize / 4);
-  const int64_t blocks = lines.outer * divide_up(lines.inner, across * kChunk<S>);
-  const int64_t tile = kColumnThreads / across * kScanItems;
-  in_segments(context, lines, lines.width, tile, blocks >= 96 ? 1 : 256 / blocks,
-              [&](Segments segments) {
-                launch_blocks(context, scan_columns_kernel<S>, blocks * segments.count,
-                              kColumnThreads, scan, segments, across);
-              });
 }
 
 }  // namespace tensorad::cuda::tensor
