@@ -8,7 +8,7 @@
 namespace tensorad::cuda::tensor {
 
 inline constexpr int kMostThreads = 1024;
-inline constexpr int kMostClusterBlocks = 8;
+inline constexpr int kMostClusterBlocks = 16;  // only 8 are portable, so the GPU is asked
 
 struct TeamShape {
   int threads;  // in one block; a power of two
@@ -280,46 +280,59 @@ inline int device_attribute(cudaDeviceAttr which) {
   return value;
 }
 
+// How many clusters the GPU runs at once: none if it, or the code built for it, has none so large.
+template <class Kernel>
+int resident_clusters(Kernel kernel, const cudaLaunchConfig_t& config) {
+  cudaFuncAttributes built{};
+  driver::check(cudaFuncGetAttributes(&built, kernel));
+  if (built.ptxVersion < 90) return 0;
+  driver::check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+  int count = 0;
+  const cudaError_t status = cudaOccupancyMaxActiveClusters(&count, kernel, &config);
+  if (status == cudaErrorInvalidClusterSize) {
+    cudaGetLastError();  // clears it
+    return 0;
+  }
+  driver::check(status);
+  return count;
+}
+
 // False if this GPU, or the code built for it, cannot run such teams.
 template <int kStep, class S, class P>
 bool launch_rows(const Context& context, RowJob<P> job, TeamShape shape) {
   using T = Real<S>;
+  if (shape.blocks > kMostClusterBlocks) return false;
   const auto kernel = row_kernel<S, P, kStep>;
   const int threads = larger(shape.threads, kBlockThreads);
-  const int teams_in_block = threads / shape.threads;
-  if (shape.blocks > 1) {
-    cudaFuncAttributes built{};
-    driver::check(cudaFuncGetAttributes(&built, kernel));
-    if (shape.blocks > kMostClusterBlocks || built.ptxVersion < 90) return false;
-  }
-  job.teams = job.rows();
   int shared_bytes = 0;
-  if constexpr (P::kAddsUp) {
+  if constexpr (P::kAddsUp && kStep > 0) {
     constexpr int kEach = (P::kOutputs.size() - 1) * kShare<S, P, kStep> * sizeof(T);
-    constexpr int64_t kMostTurns = 256;  // a team's sums are not widened
-    const int64_t resident = int64_t{device_attribute(cudaDevAttrMultiProcessorCount)} *
-                             kMostThreads / shape.threads / shape.blocks;
-    job.teams =
-        smaller(job.rows(), larger<int64_t>(resident, 1) *
-                                divide_up(job.rows(), larger<int64_t>(resident, 1) * kMostTurns));
-    if constexpr (kStep > 0) {
-      const int most = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - 1024;
-      shared_bytes = kEach * threads;
-      if (shared_bytes > most) return false;
-      driver::check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                         smaller(kEach * kMostThreads, most)));
-    }
+    const int most = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - 1024;
+    shared_bytes = kEach * threads;
+    if (shared_bytes > most) return false;
+    driver::check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                       smaller(kEach * kMostThreads, most)));
   }
-  job.template allocate_partials<T>(context);
-  const int64_t blocks = divide_up(job.teams, teams_in_block) * shape.blocks;
   cudaLaunchAttribute cluster{cudaLaunchAttributeClusterDimension};
   cluster.val.clusterDim = {static_cast<unsigned>(shape.blocks), 1, 1};
-  const cudaLaunchConfig_t config{grid_of(blocks),
-                                  dim3(threads),
-                                  static_cast<size_t>(shared_bytes),
-                                  static_cast<cudaStream_t>(context.stream),
-                                  &cluster,
-                                  shape.blocks > 1 ? 1U : 0U};
+  cudaLaunchConfig_t config{dim3(shape.blocks),
+                            dim3(threads),
+                            static_cast<size_t>(shared_bytes),
+                            static_cast<cudaStream_t>(context.stream),
+                            &cluster,
+                            shape.blocks > 1 ? 1U : 0U};
+  const int clusters = shape.blocks > 1 ? resident_clusters(kernel, config) : 0;
+  if (shape.blocks > 1 && clusters == 0) return false;
+  job.teams = job.rows();
+  if constexpr (P::kAddsUp) {
+    constexpr int64_t kMostTurns = 256;  // a team's sums are not widened
+    const int64_t resident = shape.blocks > 1 ? clusters
+                                              : device_attribute(cudaDevAttrMultiProcessorCount) *
+                                                    (kMostThreads / shape.threads);
+    job.teams = smaller(job.rows(), resident * divide_up(job.rows(), resident * kMostTurns));
+  }
+  job.template allocate_partials<T>(context);
+  config.gridDim = grid_of(divide_up(job.teams, threads / shape.threads) * shape.blocks);
   if (job.teams > 0) driver::check(cudaLaunchKernelEx(&config, kernel, job, shape));
   job.template total_partials<T>(context);
   return true;
