@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import has_static_value
 
+from ._settings import unwrapped
+
 Operand: TypeAlias = Tensor | float
 Dims: TypeAlias = int | Sequence[int] | None
 
@@ -140,6 +142,7 @@ def widened(x: Any, also_on_cpu: bool = False) -> Any:
 
 def checked_dim(label: str, dim: int, rank: int) -> int:
     """Counted from the first. A 0-d tensor takes 0 and -1."""
+    dim = unwrapped(dim)
     if isinstance(dim, bool) or not isinstance(dim, int | numbers.Integral):
         raise TypeError(f"ops.{label}: dim must be an integer, but is {dim!r}")
     rank = max(rank, 1)

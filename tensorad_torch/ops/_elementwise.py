@@ -10,6 +10,7 @@ from .._checks import choose, refuse_unsupported
 from .._library import ops as raw
 from ._arguments import Operand, is_fraction, narrowed, promoted, widened
 from ._public import public
+from ._settings import real_number
 
 _GELUS = {"none": raw._gelu.default, "tanh": raw._tanh_gelu.default}
 
@@ -30,12 +31,14 @@ def _compare(label: str, op: Any, a: Operand, b: Operand) -> Tensor:
 
 @public
 def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
-    return _apply("add", raw._add.default, input, other, parameter=float(alpha))
+    alpha = real_number("add", "alpha", alpha)
+    return _apply("add", raw._add.default, input, other, parameter=alpha)
 
 
 @public
 def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
-    return _apply("sub", raw._add.default, input, other, parameter=-float(alpha))
+    alpha = real_number("sub", "alpha", alpha)
+    return _apply("sub", raw._add.default, input, other, parameter=-alpha)
 
 
 @public

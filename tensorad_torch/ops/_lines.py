@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._checks import check_count
 from .._library import ops as raw
 from ._arguments import axis_bit, check_shapes, checked_dim, floating, widened
 from ._elementwise import sub
 from ._public import public
+from ._settings import whole_number
 
 
 def _along(label: str, op: Any, x: Tensor, dim: int, dtype: torch.dtype | None) -> Tensor:
@@ -66,7 +66,7 @@ def diff(
     if floating("diff", input).dim() == 0:
         raise ValueError("ops.diff: input must have an axis, but is 0-d")
     dim, x = checked_dim("diff", dim, input.dim()), input
-    if check_count("ops.diff", "n", n, 0) == 0:
+    if whole_number("diff", "n", n, 0) == 0:
         return contiguous(x)
     for name, end in (("prepend", prepend), ("append", append)):
         if end is not None:

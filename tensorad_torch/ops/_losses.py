@@ -6,13 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._checks import check_count, choose, refuse_unsupported
+from .._checks import choose, refuse_unsupported
 from .._library import ops as raw
 from ._arguments import HALVES, Operand, check_shapes, common_dtype, floating, promoted, widened
 from ._elementwise import axpy, div, mul, neg
 from ._lines import log_softmax
 from ._public import public
 from ._reductions import mean, sum
+from ._settings import real_number, whole_number
 
 _MODES = {"none": None, "sum": 0, "mean": 1}
 
@@ -106,11 +107,12 @@ def cross_entropy(
     """
     mode = _mode("cross_entropy", size_average, reduce, reduction)
     x = widened(floating("cross_entropy", input), also_on_cpu=True)
+    label_smoothing = real_number("cross_entropy", "label_smoothing", label_smoothing)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(
             f"ops.cross_entropy: label_smoothing must be from 0 to 1, but is {label_smoothing}"
         )
-    ignore_index = check_count("ops.cross_entropy", "ignore_index", ignore_index, -(2**63))
+    ignore_index = whole_number("cross_entropy", "ignore_index", ignore_index, -(2**63))
     if x.dim() == 0:
         raise ValueError("ops.cross_entropy: input must have an axis of classes, but is 0-d")
     dim = min(x.dim() - 1, 1)
@@ -129,7 +131,7 @@ def cross_entropy(
     check_shapes("cross_entropy", shape, target=target)
     axes = 1 << (x.dim() - 1 - dim)
     losses, shares = raw._cross_entropy.default(
-        x, target.long().unsqueeze(dim), weight, axes, ignore_index, float(label_smoothing)
+        x, target.long().unsqueeze(dim), weight, axes, ignore_index, label_smoothing
     )
     if mode is None:
         result: Tensor = losses.squeeze(dim)

@@ -11,6 +11,7 @@ from ._arguments import HALVES, check_shapes, floating, promoted, widened
 from ._elementwise import add, axpy, div, mul, sqrt
 from ._lines import contiguous
 from ._public import public
+from ._settings import real_number
 
 
 @public
@@ -36,7 +37,7 @@ def layer_norm(
         operands = [None if each is None else each.float() for each in operands]
     if len(shape) > 1:
         operands = [None if each is None else each.flatten(-len(shape)) for each in operands]
-    result: Tensor = raw._layer_norm.default(*operands, 1, 0, float(eps))
+    result: Tensor = raw._layer_norm.default(*operands, 1, 0, real_number("layer_norm", "eps", eps))
     return (result.view(x.shape) if len(shape) > 1 else result).to(x.dtype)
 
 

@@ -11,6 +11,7 @@ from .._library import ops as raw
 from ._arguments import Axes, Dims, checked_dim, common_dtype, floating, widened
 from ._elementwise import abs, maximum, minimum, ne
 from ._public import public
+from ._settings import real_number
 
 _LARGEST, _SMALLEST = 0, 1
 _SUM, _MEAN = 0, 1
@@ -76,42 +77,54 @@ def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     return _extreme("amin", _SMALLEST, input, dim, keepdim)
 
 
-def _second(label: str, dim: Any, keepdim: bool, other: Tensor | None) -> Any:
-    if keepdim or (dim is not None and other is not None):
-        raise TypeError(f"ops.{label}: with a second tensor, it takes neither dim nor keepdim")
-    return dim if other is None else other
+def _dim_and_other(
+    label: str, second: Any, keepdim: bool | None, dim: int | None, other: Tensor | None
+) -> tuple[int | None, Tensor | None]:
+    """As in PyTorch, a tensor in second place is `other`, unless `keepdim` comes with it."""
+    given = [x for x in (second, dim, other) if x is not None]
+    if len(given) > 1 or (other is not None and keepdim is not None):
+        raise TypeError(
+            f"ops.{label}: it takes one dim, or a second tensor with neither dim nor keepdim"
+        )
+    if isinstance(second, Tensor) and keepdim is None:
+        return None, second
+    return dim if second is None else second, other
 
 
 @public
 def max(
     input: Tensor,
-    dim: int | Tensor | None = None,
-    keepdim: bool = False,
+    dim_or_other: int | Tensor | None = None,
+    keepdim: bool | None = None,
     *,
+    dim: int | None = None,
     other: Tensor | None = None,
 ) -> Any:
     """The largest element; with a dim, values and indices; with a second tensor, `maximum`."""
-    if other is not None or isinstance(dim, Tensor):
-        return maximum(input, _second("max", dim, keepdim, other))
+    dim, other = _dim_and_other("max", dim_or_other, keepdim, dim, other)
+    if other is not None:
+        return maximum(input, other)
     if dim is None:
-        return _extreme("max", _LARGEST, input, None, keepdim)
-    return torch.return_types.max(_indexed("max", _LARGEST, input, dim, keepdim))
+        return _extreme("max", _LARGEST, input, None, bool(keepdim))
+    return torch.return_types.max(_indexed("max", _LARGEST, input, dim, bool(keepdim)))
 
 
 @public
 def min(
     input: Tensor,
-    dim: int | Tensor | None = None,
-    keepdim: bool = False,
+    dim_or_other: int | Tensor | None = None,
+    keepdim: bool | None = None,
     *,
+    dim: int | None = None,
     other: Tensor | None = None,
 ) -> Any:
     """The smallest element; with a dim, values and indices; with a second tensor, `minimum`."""
-    if other is not None or isinstance(dim, Tensor):
-        return minimum(input, _second("min", dim, keepdim, other))
+    dim, other = _dim_and_other("min", dim_or_other, keepdim, dim, other)
+    if other is not None:
+        return minimum(input, other)
     if dim is None:
-        return _extreme("min", _SMALLEST, input, None, keepdim)
-    return torch.return_types.min(_indexed("min", _SMALLEST, input, dim, keepdim))
+        return _extreme("min", _SMALLEST, input, None, bool(keepdim))
+    return torch.return_types.min(_indexed("min", _SMALLEST, input, dim, bool(keepdim)))
 
 
 @public
@@ -140,7 +153,8 @@ def _spread(
     elif unbiased is not None:
         raise TypeError(f"ops.{label}: give unbiased or correction, not both")
     axes = Axes(label, dim, floating(label, x).dim())
-    return axes.fitted(raw._moments.default(x, axes.mask, mode, float(correction))[0], keepdim)
+    correction = real_number(label, "correction", correction)
+    return axes.fitted(raw._moments.default(x, axes.mask, mode, correction)[0], keepdim)
 
 
 @public
@@ -179,7 +193,7 @@ def norm(
     """The vector norm of any order, over all of the axes in `dim`."""
     if isinstance(p, str) and p != "fro":
         raise NotImplementedError(f"ops.norm: p must be a number or 'fro', but is {p!r}")
-    order = 2.0 if p is None or isinstance(p, str) else float(p)
+    order = 2.0 if p is None or isinstance(p, str) else real_number("norm", "p", p)
     x = floating("norm", input, dtype)
     x = x if dtype else widened(x)
     if order in (math.inf, -math.inf):

@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._checks import check_count, refuse_unsupported
+from .._checks import refuse_unsupported
 from .._library import ops as raw
 from ._arguments import Operand, checked_dim, floating, promoted
 from ._public import public
 from ._reductions import amax, amin
+from ._settings import real_number, unwrapped, whole_number
 
 _NO_PADDING = -1
 
@@ -42,7 +43,7 @@ def embedding(
     rows, width = weight.shape
     padding = _NO_PADDING
     if padding_idx is not None:
-        padding = check_count("ops.embedding", "padding_idx", padding_idx, -rows, rows - 1)
+        padding = whole_number("embedding", "padding_idx", padding_idx, -rows, rows - 1)
         padding += rows if padding < 0 else 0
     result: Tensor = raw._embedding.default(
         weight[None], input.long().reshape(1, input.numel()), padding
@@ -54,9 +55,10 @@ def embedding(
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """If `min` equals `max`, the range is the input's own. One that is not finite gives NaN."""
     x = floating("histc", input).detach().reshape(1, input.numel())
-    bins = check_count("ops.histc", "bins", bins)
+    bins = whole_number("histc", "bins", bins)
+    min, max = (real_number("histc", "a limit", unwrapped(each)) for each in (min, max))
     limits = (amin(x, 1, True), amax(x, 1, True)) if min == max and x.numel() else (None, None)
-    counts: Tensor = raw._histc.default(x, *limits, bins, float(min), float(max))
+    counts: Tensor = raw._histc.default(x, *limits, bins, min, max)
     return counts.squeeze(0)
 
 
@@ -66,7 +68,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     dim = checked_dim("topk", dim, floating("topk", input).dim())
     x = input.transpose(dim, -1) if input.dim() else input[None]
     *others, length = x.shape
-    k = check_count("ops.topk", "k", k, 0, length)
+    k = whole_number("topk", "k", k, 0, length)
     if not input.dim() and k == 0:
         raise ValueError("ops.topk: k must be 1 for a 0-d input, but is 0")
     values, indices = (

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 from torch import Tensor
 
-from .._checks import check_count, choose
+from .._checks import choose
 from .._library import ops as raw
 from ._arguments import HALVES, check_shapes, floating
 from ._elementwise import mul
 from ._lines import contiguous
 from ._public import public
+from ._settings import real_number, whole_number
 
 Size: TypeAlias = int | Sequence[int]
 _MOST = 2**30
@@ -23,7 +24,7 @@ def _single(label: str, name: str, value: Any, low: int = 1) -> int:
         value = value[0]
     if isinstance(value, torch.SymInt):
         value = int(value)
-    return check_count(f"ops.{label}", name, value, low, _MOST)
+    return whole_number(label, name, value, low, _MOST)
 
 
 def _check_lines(label: str, x: Tensor) -> None:
@@ -192,14 +193,15 @@ def stencil1d(x: Tensor, weights: Tensor | Sequence[float], iterations: int = 1)
     beyond the ends, `iterations` times over. The number of weights is odd."""
     _check_has_axis("stencil1d", x)
     if not isinstance(weights, Tensor):
-        weights = torch.tensor(weights, dtype=x.dtype, device=x.device)
+        numbers = [real_number("stencil1d", "a weight in a list", each) for each in weights]
+        weights = torch.tensor(numbers, dtype=x.dtype, device=x.device)
     if weights.dim() != 1 or weights.shape[0] % 2 == 0 or weights.is_complex():
         raise ValueError(
             "ops.stencil1d: weights must be an odd number of real numbers, "
             "so that one is the centre, "
             f"but are {weights.dtype} of shape {list(weights.shape)}"
         )
-    if check_count("ops.stencil1d", "iterations", iterations, 0) == 0:
+    if whole_number("stencil1d", "iterations", iterations, 0) == 0:
         return contiguous(x)
     taps, lines = weights.shape[0], _rows(x, 1, 1)
     weights = weights.to(x.dtype).reshape(1, 1, 1, taps)

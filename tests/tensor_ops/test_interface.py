@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 import tensorad_torch as tad
 
@@ -15,6 +16,7 @@ def tensor(*shape, kind=torch.float32):
 
 
 X, SCALAR, RANK_8 = tensor(2, 3, 4), tensor(), tensor(2, 1, 3, 2, 2, 3, 2, 2)
+ONE = torch.tensor(1)
 HALF, DOUBLE = torch.float16, torch.float64
 CALLS = [
     # PyTorch rounds this scalar to float16 first and we do not, so it is one that float16 holds.
@@ -47,6 +49,14 @@ CALLS = [
     ("max", X, X.flip(0)),
     ("min", X, {"other": X.flip(0)}),
     ("max", SCALAR, 0),
+    ("max", X, ONE),
+    ("max", X, {"dim": ONE}),
+    ("min", X, ONE, False),
+    ("sum", X, (ONE, 0)),
+    ("add", X, X, {"alpha": SCALAR}),
+    ("topk", X, 2 * ONE, ONE),
+    ("histc", X, 3 * ONE, X.min(), SCALAR),
+    ("avg_pool1d", X, 2 * ONE),
     ("min", X, {"dim": -2, "keepdim": True}),
     ("argmax", X.mT, {"keepdim": True}),
     ("argmin", SCALAR),
@@ -200,6 +210,9 @@ def test_every_op_has_a_row():
         (("embedding", torch.tensor([0]), X[0], 3), ValueError, "padding_idx must be from -3 to 2"),
         (("embedding", torch.tensor([0]), X[0], None, 1.0), NotImplementedError, "max_norm"),
         (("histc", X, 4, 2, 1), ValueError, "in order, but are 2 and 1"),
+        (("topk", X, 2.0 * ONE), TypeError, "k must be an integer, but is 2.0"),
+        (("add", X, X, {"alpha": "2"}), TypeError, "alpha must be a real number, but is '2'"),
+        (("norm", X, X), TypeError, "p must be a real number"),
         (("topk", X, 5), ValueError, "k must be from 0 to 4, but is 5"),
         (("partition", X, 0), ValueError, "a vector and one number"),
     ],
@@ -211,6 +224,38 @@ def test_bad_input_is_named(call, kind, message):
     with pytest.raises(kind, match=message) as caught:
         getattr(tad.ops, name)(*arguments, **options)
     assert str(caught.value).startswith(f"ops.{name}: ")
+
+
+SETTINGS = {
+    "add: alpha": lambda x: tad.ops.add(X, X, alpha=x),
+    "sub: alpha": lambda x: tad.ops.sub(X, X, alpha=x),
+    "norm: p": lambda x: tad.ops.norm(X, x),
+    "var: correction": lambda x: tad.ops.var(X, correction=x),
+    "layer_norm: eps": lambda x: tad.ops.layer_norm(X, [4], eps=x),
+    "cross_entropy: label_smoothing": lambda x: tad.ops.cross_entropy(X, X, label_smoothing=x),
+    "stencil1d: a weight in a list": lambda x: tad.ops.stencil1d(X, [x, 1 - 2 * x, x]),
+}
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_setting_takes_a_tensor_but_never_drops_its_derivative(name):
+    call, value = SETTINGS[name], torch.tensor(0.25)
+    assert torch.equal(call(value), call(0.25))
+
+    def hidden(outer):
+        return torch.func.grad(lambda inner: inner * call(1 * outer).sum())(value)
+
+    def with_a_tangent():
+        with forward_ad.dual_level():
+            call(forward_ad.make_dual(value, value))
+
+    for differentiate in (
+        lambda: call(value.clone().requires_grad_()),
+        lambda: torch.func.grad(hidden)(value),
+        with_a_tangent,
+    ):
+        with pytest.raises(TypeError, match=f"ops.{name} has no derivative"):
+            differentiate()
 
 
 @pytest.mark.cuda
