@@ -64,6 +64,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(tensorad_options INTERFACE TENSORAD_WITH_X86)
   set(avx2_flags ${CPU_FLAGS} -mavx2 -mfma)
   set(avx512_flags ${CPU_FLAGS} -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+  # GCC would copy a pack of several registers 16 bytes at a time, which stalls the next load of it.
+  include(CheckCXXCompilerFlag)
+  check_cxx_compiler_flag(-mmove-max=256 TENSORAD_HAS_MOVE_MAX)
+  if(TENSORAD_HAS_MOVE_MAX)
+    list(APPEND avx2_flags -mmove-max=256 -mstore-max=256)
+    list(APPEND avx512_flags -mmove-max=512 -mstore-max=512)
+  endif()
   add_kernel_target(avx2 SOURCES ${KERNEL_SOURCES} FLAGS ${avx2_flags})
   add_kernel_target(avx512 SOURCES ${KERNEL_SOURCES} FLAGS ${avx512_flags})
   # Packs of several registers are quick only with the inlining of -O3.

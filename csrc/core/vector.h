@@ -42,7 +42,7 @@ struct Registers {
 };
 
 template <class T, int W>
-inline constexpr bool kNeedsRegisters = kPackRegisters > 1 && W * sizeof(T) > kRegisterBytes;
+inline constexpr bool kNeedsRegisters = W * sizeof(T) > kRegisterBytes;
 
 template <class T, int W, bool = kNeedsRegisters<T, W>>
 struct NativeOf : BuiltInOf<T, W> {};
