@@ -7,8 +7,10 @@ from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 from torch.compiler import is_compiling
 
 _Choice = TypeVar("_Choice")
@@ -113,6 +115,15 @@ def check_count(label: str, name: str, value: Any, low: int = 1, high: int = 2**
     if not low <= count <= high:
         raise ValueError(f"{label}: {name} must be from {low} to {high}, but is {count}")
     return count
+
+
+def may_vary(x: Tensor) -> bool:
+    """Whether reading it as a constant could lose a derivative. A tensor inside one transform of
+    `torch.func` hides what the outer ones want of it."""
+    tangent = unpack_dual(x).tangent  # type: ignore[no-untyped-call]
+    return (
+        x.requires_grad or tangent is not None or torch._C._functorch.is_functorch_wrapped_tensor(x)
+    )
 
 
 def choose(label: str, name: str, value: object, choices: Mapping[str, _Choice]) -> _Choice:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.nn import functional
 
 import tensorad_torch as tad
@@ -376,6 +377,13 @@ def test_bad_attributes(attribute, message):
     payoff.x, payoff.y = attribute, torch.ones(5)
     with pytest.raises(ValueError, match=message):
         price(payoff, "multi")
+
+
+def test_a_tangent_from_outside_the_payoff_is_refused():
+    with forward_ad.dual_level():
+        scale = forward_ad.make_dual(f64(2.0), f64(1.0))
+        with pytest.raises(TypeError, match="make it an attribute"):
+            price(Written(lambda s, p: s * scale))
 
 
 def test_a_list_of_tensors_must_be_stacked():

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 
-from .._checks import check_count
+from .._checks import check_count, may_vary
 
 
 def unwrapped(value: Any) -> Any:
@@ -17,18 +15,10 @@ def whole_number(label: str, name: str, value: Any, low: int = 1, high: int = 2*
     return check_count(f"ops.{label}", name, unwrapped(value), low, high)
 
 
-def _may_vary(x: Tensor) -> bool:
-    """A tensor inside one transform of `torch.func` hides what the outer ones want of it."""
-    tangent = unpack_dual(x).tangent  # type: ignore[no-untyped-call]
-    return (
-        x.requires_grad or tangent is not None or torch._C._functorch.is_functorch_wrapped_tensor(x)
-    )
-
-
 def real_number(label: str, name: str, value: Any) -> float:
     """It has no derivative, so a tensor that may want one is refused."""
     if isinstance(value, Tensor):
-        if _may_vary(value):
+        if may_vary(value):
             raise TypeError(
                 f"ops.{label}: {name} has no derivative, so it must be a number, "
                 "but is a tensor under autograd or torch.func"

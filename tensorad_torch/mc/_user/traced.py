@@ -20,6 +20,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from ..._checks import may_vary
 from .bytecode import is_testing_a_class
 from .errors import NeedsValues, Untraceable
 from .graph import COMPARISONS, Graph
@@ -239,7 +240,7 @@ def lift(value: Any) -> Traced:
             )
         return value
     if isinstance(value, Tensor):
-        if value.requires_grad or torch._C._functorch.is_functorch_wrapped_tensor(value):
+        if may_vary(value):
             raise Untraceable(
                 "this tensor comes from outside the payoff, so it would get no gradient; make it "
                 "an attribute of the payoff"
