@@ -6,6 +6,8 @@ from torch import Tensor
 
 from .._checks import check_count, may_vary
 
+_NOT_REAL = (type(None), str, complex, list, tuple)
+
 
 def unwrapped(value: Any) -> Any:
     return value.item() if isinstance(value, Tensor) and value.numel() == 1 else value
@@ -25,7 +27,7 @@ def real_number(label: str, name: str, value: Any) -> float:
             )
         is_number = value.numel() == 1 and not value.is_complex()
     else:
-        is_number = value is not None and not isinstance(value, str | complex | list | tuple)
+        is_number = not isinstance(value, _NOT_REAL)
     if not is_number:
         raise TypeError(f"ops.{label}: {name} must be a real number, but is {value!r:.60}")
     return float(value)
