@@ -32,7 +32,12 @@ class Plain:
         return torch.relu(a * b + c)
 
     def moving_sum(self, x, window):
-        return torch.nn.functional.pad(x, (window, 0)).unfold(-1, window, 1)[..., 1:, :].sum(-1)
+        windows = torch.nn.functional.pad(x, (window, 0)).unfold(-1, window, 1)[..., 1:, :]
+        return windows.sum(-1, dtype=x.dtype)
+
+    def histc(self, x, *arguments, **options):
+        """On a GPU, PyTorch's takes no halves."""
+        return torch.histc(x.cpu(), *arguments, **options).to(x.device)
 
     def stencil1d(self, x, weights, iterations=1):
         half = len(weights) // 2

@@ -159,9 +159,10 @@ def test_thread_count_and_concurrent_callers_do_not_change_the_bits(row):
 @every_row
 def test_never_synchronises_and_replays_in_a_graph(row):
     """A capture is on a stream of its own, so a launch on any other would fail it."""
-    function, values = row.bind(tad.ops, row.tensors((1100, 70), "cuda", torch.float32))
+    tensors = row.tensors((1100, 70), "cuda", torch.float32)
+    function, values = row.bind(tad.ops, tensors)
     assert_replays_without_synchronising(
-        lambda: values_and_gradients(function, values, row.has_gradient), values[0]
+        lambda: values_and_gradients(function, values, row.has_gradient), (values or tensors)[0]
     )
 
 
