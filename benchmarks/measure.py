@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,16 +40,17 @@ class Result:
     peak_bytes: int | None
 
 
+def _seconds(run: Callable[[], object], device: torch.device) -> float:
+    start = time.perf_counter()
+    run()
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
 def median_seconds(run: Callable[[], object], device: torch.device, budget: float = 0.7) -> float:
     """Wall time of one call and the wait for the device, after a warm-up."""
-
-    def once() -> float:
-        start = time.perf_counter()
-        run()
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-        return time.perf_counter() - start
-
+    once = partial(_seconds, run, device)
     deadline = time.perf_counter() + budget / 4
     while once() and time.perf_counter() < deadline:
         pass
@@ -56,20 +58,26 @@ def median_seconds(run: Callable[[], object], device: torch.device, budget: floa
 
 
 def queued_seconds(run: Callable[[], object], device: torch.device) -> float:
-    """The same for one of ten calls in a row, as in a model: a launch overlaps the last kernel."""
-    repeats = 10 if device.type == "cuda" else 1
+    """The same for one of ten calls in a row, as in a model: a launch overlaps the last kernel.
+
+    A launch is nothing beside a call of 10 ms, and one of a second on a GPU is timed just once.
+    """
+    if device.type == "cuda" and (first := _seconds(run, device)) > 1:
+        return first
+    repeats = 10 if device.type == "cuda" and _seconds(run, device) < 0.01 else 1
 
     def in_a_row() -> None:
         for _ in range(repeats):
             run()
 
-    return median_seconds(in_a_row, device, budget=0.3) / repeats
+    return median_seconds(in_a_row, device, budget=0.15) / repeats
 
 
 def copy_bandwidth(device: torch.device) -> float:
     """Bytes read plus bytes written per second, by a copy far larger than the caches."""
     source = torch.rand(1 << (29 if device.type == "cuda" else 26), device=device)
     target = torch.empty_like(source)
+    _seconds(lambda: target.copy_(source), device)
     return 2 * source.nbytes / queued_seconds(lambda: target.copy_(source), device)
 
 

@@ -25,6 +25,7 @@ class Op(NamedTuple):
     backward: int | None
     others: Callable[[int], list[tuple[int, ...]]] = lambda width: []
     dtype: torch.dtype = torch.float32
+    tolerance: float = 2e-3
 
 
 class Namesakes:
@@ -46,7 +47,14 @@ OPS = [
     Op("cumsum, axis 0", lambda lib, x: lib.cumsum(x, 0), 2, 2),
     Op("transposed copy", lambda lib, x: lib.contiguous(x.t()), 2, 0),
     Op("softmax", lambda lib, x: lib.softmax(x, 1), 2, 3),
-    Op("softmax, bfloat16", lambda lib, x: lib.softmax(x, 1), 2, 3, dtype=torch.bfloat16),
+    Op(
+        "softmax, bfloat16",
+        lambda lib, x: lib.softmax(x, 1),
+        2,
+        3,
+        dtype=torch.bfloat16,
+        tolerance=3e-2,
+    ),
     Op(
         "layer_norm",
         lambda lib, x, w, b: lib.layer_norm(x, x.shape[1:], w, b),
@@ -60,6 +68,7 @@ OPS = [
         2,
         3,
         lambda n: [(1, 1, 15)],
+        tolerance=3e-2,  # on a GPU, PyTorch's gradient by the weights has an error of 2e-3
     ),
     Op("avg_pool1d, 3 taps", lambda lib, x: lib.avg_pool1d(x[:, None], 3, 1, 1), 2, 2),
     Op("histc, 256 bins", lambda lib, x: lib.histc(x, 256, -4, 4), 1, None),
@@ -97,12 +106,11 @@ def _workloads(ops: list[Op], shape: Shape, device: torch.device) -> Iterator[Wo
     torch._functorch.config.donated_buffer = False  # so that a compiled backward can run again
     for op in ops:
         size = shape[0] * shape[1] * op.dtype.itemsize
-        tolerance = 3e-2 if op.dtype.itemsize == 2 else 2e-3
         for suffix, passes in [("", op.forward), (", backward", op.backward)]:
             if passes is not None:
                 entrants = _entrants(op, shape, device, is_backward=bool(suffix))
                 yield Workload(
-                    op.name + suffix, str(list(shape)), entrants, tolerance, passes * size
+                    op.name + suffix, str(list(shape)), entrants, op.tolerance, passes * size
                 )
 
 
