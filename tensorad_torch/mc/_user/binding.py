@@ -69,6 +69,9 @@ class Binding:
             value = leaf.value
             if leaf.is_flag:
                 value = value.to(dtype) if isinstance(value, Tensor) else np.multiply(value, 1.0)
+            elif isinstance(value, float | int):  # it is stacked there, so it need not go by value
+                checks.check_values(self.label, leaf.name, value, _NOT_NAN)
+                return torch.full((), value, dtype=dtype, device=device)
             return to_tensor(self.label, leaf.name, value, dtype, device, _NOT_NAN)
 
         return {name: tensor(leaf) for name, leaf in self.read.items()}
@@ -158,4 +161,6 @@ def _as_constant(number: Any) -> Any:
 def _stacked(tensors: list[Tensor], axis: int) -> Tensor | None:
     if len(tensors) < 2:
         return tensors[0].unsqueeze(axis) if tensors else None
-    return torch.stack(torch.broadcast_tensors(*tensors), axis)  # type: ignore[no-untyped-call]
+    if any(x.dim() >= -axis for x in tensors):  # some have a batch
+        tensors = torch.broadcast_tensors(*tensors)  # type: ignore[no-untyped-call]
+    return torch.stack(tensors, axis)
