@@ -156,15 +156,12 @@ def axis_bit(label: str, dim: int, rank: int) -> int:
     return 1 << (max(rank, 1) - 1 - checked_dim(label, dim, rank))
 
 
-class Axes:
+def axes_mask(label: str, dim: Dims, rank: int) -> int:
     """Those that a reduction is over. None, or an empty sequence, means all."""
-
-    def __init__(self, label: str, dim: Dims, rank: int) -> None:
-        given = dim if isinstance(dim, tuple | list) else () if dim is None else (dim,)
-        self.dims = [checked_dim(label, x, rank) for x in given] or list(range(rank))
-        if len(set(self.dims)) < len(self.dims):
+    mask = 0
+    for each in dim if isinstance(dim, tuple | list) else () if dim is None else (dim,):
+        bit = axis_bit(label, each, rank)
+        if mask & bit:
             raise ValueError(f"ops.{label}: dim names an axis twice: {dim}")
-        self.mask = sum(1 << (rank - 1 - x) for x in self.dims) if rank else 0
-
-    def fitted(self, result: Tensor, keepdim: bool) -> Tensor:
-        return result if keepdim or not self.mask else result.squeeze(self.dims)
+        mask |= bit
+    return mask if mask and rank else (1 << rank) - 1

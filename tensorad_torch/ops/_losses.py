@@ -33,7 +33,7 @@ def _loss(label: str, terms: Any, total: Any, mode: int | None, *values: Operand
     if mode is None:
         result: Tensor = terms(*tensors, 0.0, *constants)
     else:
-        result = total(*tensors, (1 << rank) - 1, mode, *constants).view(())
+        result = total(*tensors, (1 << rank) - 1, mode, 1, *constants)
     return result if result.dtype is x.dtype else result.to(common_dtype(label, (x, y), True))
 
 
@@ -153,7 +153,7 @@ def _against_probabilities(
         shares = mul(shares, weight)
     losses = neg(
         raw._mul_sum.default(
-            log_softmax(x, dim, dtype=wide), shares, 1 << (x.dim() - 1 - dim)
-        ).squeeze(dim)
+            log_softmax(x, dim, dtype=wide), shares, 1 << (x.dim() - 1 - dim), drops_axes=1
+        )
     )
     return (losses if mode is None else mean(losses) if mode else sum(losses)).to(dtype)

@@ -38,7 +38,8 @@ def layer_norm(
     if len(shape) > 1:
         operands = [None if each is None else each.flatten(-len(shape)) for each in operands]
     result: Tensor = raw._layer_norm.default(*operands, 1, 0, real_number("layer_norm", "eps", eps))
-    return (result.view(x.shape) if len(shape) > 1 else result).to(x.dtype)
+    result = result.view(x.shape) if len(shape) > 1 else result
+    return result if result.dtype is x.dtype else result.to(x.dtype)
 
 
 @public

@@ -1,6 +1,7 @@
 """Reductions over any axes."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from .._library import ops as raw
-from ._arguments import Axes, Dims, checked_dim, common_dtype, floating, widened
+from ._arguments import Dims, axes_mask, checked_dim, common_dtype, floating, widened
 from ._elementwise import abs, maximum, minimum, ne
 from ._public import public
 from ._settings import real_number
@@ -18,9 +19,11 @@ _SUM, _MEAN = 0, 1
 _VARIANCE, _DEVIATION = 0, 1
 
 
-def _reduced(label: str, op: Any, x: Tensor, dim: Dims, keepdim: bool, *more: float) -> Tensor:
-    axes = Axes(label, dim, floating(label, x).dim())
-    return axes.fitted(op(x, axes.mask, *more), keepdim)
+def _results(label: str, op: Any, x: Tensor, dim: Dims, keepdim: bool, *more: float) -> Any:
+    return op(x, axes_mask(label, dim, floating(label, x).dim()), *more, int(not keepdim))
+
+
+_reduced: Callable[..., Tensor] = _results
 
 
 @public
@@ -40,8 +43,11 @@ def mean(
 
 
 def _check_not_empty(label: str, x: Tensor, dim: Dims) -> None:
-    for axis in Axes(label, dim, floating(label, x).dim()).dims if x.dim() else ():
-        if guard_or_false(x.shape[axis] == 0):  # else the kernel checks it
+    if not guard_or_false(floating(label, x).numel() == 0):  # else the kernel checks it
+        return
+    mask = axes_mask(label, dim, x.dim())
+    for axis, size in enumerate(x.shape):
+        if mask >> (x.dim() - 1 - axis) & 1 and guard_or_false(size == 0):
             raise IndexError(
                 f"ops.{label}: axis {axis} of a tensor of shape {list(x.shape)} is empty"
             )
@@ -53,10 +59,12 @@ def _extreme(label: str, mode: int, x: Tensor, dim: Dims, keepdim: bool) -> Tens
 
 
 def _indexed(label: str, mode: int, x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
-    axes = Axes(label, checked_dim(label, dim, floating(label, x).dim()), x.dim())
+    dim = checked_dim(label, dim, floating(label, x).dim())
     _check_not_empty(label, x, dim)
-    values, indices = raw._indexed_extreme.default(x, axes.mask, mode)
-    return axes.fitted(values, keepdim), axes.fitted(indices, keepdim)
+    found: tuple[Tensor, Tensor] = _results(
+        label, raw._indexed_extreme.default, x, dim, keepdim, mode
+    )
+    return found
 
 
 def _index(label: str, mode: int, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
@@ -152,9 +160,9 @@ def _spread(
         correction = 1 if unbiased is None else int(unbiased)
     elif unbiased is not None:
         raise TypeError(f"ops.{label}: give unbiased or correction, not both")
-    axes = Axes(label, dim, floating(label, x).dim())
     correction = real_number(label, "correction", correction)
-    return axes.fitted(raw._moments.default(x, axes.mask, mode, correction)[0], keepdim)
+    result: Tensor = _results(label, raw._moments.default, x, dim, keepdim, mode, correction)[0]
+    return result
 
 
 @public
@@ -219,5 +227,5 @@ def dot(input: Tensor, tensor: Tensor) -> Tensor:
         )
     if a.dtype != b.dtype:
         a, b = widened(a), widened(b)
-    result: Tensor = raw._mul_sum.default(a, b, 1, _SUM)
-    return result.squeeze(0)
+    result: Tensor = raw._mul_sum.default(a, b, 1, _SUM, drops_axes=1)
+    return result

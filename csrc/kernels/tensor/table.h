@@ -21,7 +21,8 @@ enum class Field : uint8_t {
   kLimit,
   kStride,
   kPadding,
-  kDilation
+  kDilation,
+  kDropsAxes  // not of Attributes: a front end takes `axes` out of the results' shapes
 };
 
 struct TensorOperand {

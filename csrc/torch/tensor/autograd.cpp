@@ -26,9 +26,29 @@ Record record_of(const TensorOp& op, const TensorArguments& arguments) {
   return record;
 }
 
+// Between the caller's results and those that the rules see. Axes count from the last.
+Tensor with_axes(Tensor x, int64_t axes) {
+  for (int axis = 0; x.defined() && axes >> axis != 0; ++axis) {
+    if ((axes >> axis & 1) != 0) x = x.unsqueeze(-1 - axis);
+  }
+  return x;
+}
+
+Tensor squeezed(Tensor x, int64_t axes) {
+  for (int axis = kMaxRank - 1; x.defined() && axis >= 0; --axis) {
+    if ((axes >> axis & 1) != 0) x = x.squeeze(-1 - axis);
+  }
+  return x;
+}
+
 class TensorNode final : public autograd::TraceableFunction {
  public:
-  explicit TensorNode(Record record) : record_(std::move(record)) {}
+  // A rule with one result broadcasts it, so it does not miss leading axes.
+  TensorNode(Record record, int64_t dropped) : record_(std::move(record)), dropped_(dropped) {
+    const bool broadcasts = record_.op->outputs.size() == 1;
+    for (int axis = record_.rank() - 1; broadcasts && axis >= 0 && dropped_ >> axis != 0; --axis)
+      dropped_ -= int64_t{1} << axis;
+  }
 
   [[nodiscard]] std::string name() const override {
     return "tensorad::" + record_.op->name + "::Backward";
@@ -61,13 +81,17 @@ class TensorNode final : public autograd::TraceableFunction {
       return autograd::variable_list(num_outputs());
     Record call = record_;
     for (int i = 0; i < kMaxInputs; ++i) call.inputs[i] = saved_[i].unpack();
-    for (int k = 0; k < kMaxOutputs; ++k) call.outputs[k] = saved_[kMaxInputs + k].unpack(getptr());
+    for (int k = 0; k < kMaxOutputs; ++k) {
+      call.outputs[k] = with_axes(saved_[kMaxInputs + k].unpack(getptr()), dropped_);
+      given[k] = with_axes(std::move(given[k]), dropped_);
+    }
     auto gradients = translating_errors([&] { return rule_of(*call.op).vjp(call, given, needed); });
     return {gradients.begin(), gradients.begin() + num_outputs()};
   }
 
  private:
   Record record_;
+  int64_t dropped_;
   std::array<autograd::SavedVariable, kMaxInputs + kMaxOutputs> saved_;
 };
 
@@ -83,10 +107,12 @@ void set_tangents(const Rule& rule, Record call, const TensorArguments& argument
     if (tangents[i].defined())
       tangents[i] = tangents[i].to(computed->device(), input.scalar_type());
   }
-  call.outputs = results;
-  const TensorResults derived = rule.jvp(call, tangents);
+  for (int k = 0; k < kMaxOutputs; ++k)
+    call.outputs[k] = with_axes(results[k], arguments.dropped());
+  TensorResults derived = rule.jvp(call, tangents);
   for (int k = 0; k < kMaxOutputs; ++k) {
     if (!derived[k].defined()) continue;
+    derived[k] = squeezed(std::move(derived[k]), arguments.dropped());
     // A result must not share its tangent with an input, or a later change to it would reach both.
     const bool is_shared =
         std::ranges::any_of(tangents, [&](const Tensor& x) { return x.is_same(derived[k]); });
@@ -101,7 +127,9 @@ TensorResults run_tensor_parts(const TensorOp& op, TensorArguments& arguments,
                                c10::DispatchKeySet /*keys*/) {
   Record call = record_of(op, arguments);
   call.inputs = arguments.inputs;
-  return rule_of(op).parts(call);
+  TensorResults results = rule_of(op).parts(call);
+  for (Tensor& result : results) result = squeezed(std::move(result), arguments.dropped());
+  return results;
 }
 
 TensorResults run_tensor_autograd(const TensorOp& op, TensorArguments& arguments,
@@ -127,7 +155,7 @@ TensorResults run_tensor_autograd(const TensorOp& op, TensorArguments& arguments
     if (forward) set_tangents(rule, record_of(op, arguments), arguments, results);
     return results;
   }
-  const auto node = make_node<TensorNode>(record_of(op, arguments));
+  const auto node = make_node<TensorNode>(record_of(op, arguments), arguments.dropped());
   autograd::edge_list edges(op.inputs.size());
   for (size_t i = 0; i < edges.size(); ++i) {
     if ((reverse >> i & 1) != 0) edges[i] = autograd::impl::gradient_edge(arguments.inputs[i]);

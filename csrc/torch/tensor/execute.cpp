@@ -34,14 +34,15 @@ at::Device call_device(const TensorOp& op, const TensorArguments& arguments) {
 }
 
 TensorResults allocate(const TensorOp& op, const Attributes& attributes,
-                       const c10::SymDimVector& shape, Dtype dtype, at::Device device) {
+                       const c10::SymDimVector& shape, Dtype dtype, at::Device device,
+                       int64_t dropped = 0) {
   TensorResults results;
   for (int k = 0; k < std::ssize(op.outputs); ++k) {
     if (!op.computes(attributes, k)) continue;
     const auto options =
         at::TensorOptions(device).dtype(scalar_type_of(dtype_of(op.outputs[k].role, dtype)));
-    results[k] =
-        at::empty_symint(operand_shape(op.outputs[k], shape, op.collapsed(attributes, k)), options);
+    const auto own = operand_shape(op.outputs[k], shape, op.collapsed(attributes, k));
+    results[k] = at::empty_symint(dropped == 0 ? own : without_axes(own, dropped), options);
   }
   return results;
 }
@@ -60,6 +61,7 @@ Tensor contiguous(const Tensor& tensor, c10::SymIntArrayRef shape) {
   static const TensorOp& copy = find_tensor_op("_copy");
   if (tensor.sym_sizes() == shape && tensor.is_contiguous()) return tensor;
   TensorArguments expanded{{tensor.expand_symint(shape)}};
+  if (expanded.inputs[0].is_contiguous()) return expanded.inputs[0];
   return tensor.is_floating_point() ? run_tensor_kernel(copy, expanded, {})[0]
                                     : expanded.inputs[0].contiguous();
 }
@@ -155,8 +157,11 @@ TensorResults run_tensor_kernel(const TensorOp& op, TensorArguments& arguments,
 
   TensorResults results = allocate(op, call.attributes, shape, dtype, workspace.device);
   for (size_t k = 0; k < op.outputs.size(); ++k) {
-    if (results[k].defined())
-      call.outputs[k] = array_of(results[k], dtype_of(op.outputs[k].role, dtype));
+    if (!results[k].defined()) continue;
+    call.outputs[k] = array_of(results[k], dtype_of(op.outputs[k].role, dtype));
+    if (arguments.dropped() == 0) continue;
+    const auto rest = without_axes(results[k].sym_sizes(), arguments.dropped());
+    results[k].unsafeGetTensorImpl()->set_sizes_contiguous(C10_AS_INTARRAYREF_SLOW(rest));
   }
   launch(op, call, workspace.device);
   return results;
@@ -165,7 +170,8 @@ TensorResults run_tensor_kernel(const TensorOp& op, TensorArguments& arguments,
 TensorResults run_tensor_meta(const TensorOp& op, TensorArguments& arguments,
                               c10::DispatchKeySet /*keys*/) {
   const Dtype dtype = call_dtype(op, arguments);
-  return allocate(op, arguments.attributes, call_shape(op, arguments), dtype, at::kMeta);
+  return allocate(op, arguments.attributes, call_shape(op, arguments), dtype, at::kMeta,
+                  arguments.dropped());
 }
 
 }  // namespace tensorad::torch_frontend

@@ -13,7 +13,8 @@ namespace {
 
 // Calls visit(name, member) for each scalar of the op's schema.
 template <class Owner, class Visit>
-void for_each_scalar(const TensorOp& op, Owner& attributes, Visit visit) {
+void for_each_scalar(const TensorOp& op, Owner& arguments, Visit visit) {
+  auto& attributes = arguments.attributes;
   for (const Field field : op.fields) {
     switch (field) {
       case Field::kAxes:
@@ -46,6 +47,9 @@ void for_each_scalar(const TensorOp& op, Owner& attributes, Visit visit) {
       case Field::kDilation:
         visit("dilation", attributes.dilation);
         break;
+      case Field::kDropsAxes:
+        visit("drops_axes", arguments.drops_axes);
+        break;
     }
   }
   constexpr std::array kNames{"absent_a", "absent_b", "absent_c", "absent_d"};
@@ -57,7 +61,7 @@ std::string schema(const TensorOp& op) {
   for (const TensorOperand& input : op.inputs)
     text += (input.is_optional ? "Tensor? " : "Tensor ") + input.name + ", ";
   for (const char letter : op.given) text += std::string("SymInt ") + letter + ", ";
-  const Attributes defaults;
+  const TensorArguments defaults;
   for_each_scalar(op, defaults, [&]<class T>(const char* name, T) {
     text += (std::same_as<T, double> ? "float " : "int ") + std::string(name) + "=0, ";
   });
@@ -83,7 +87,7 @@ class BoxedHandler final : public c10::OperatorKernel {
     if (op_->is_shaped()) arguments.sizes.assign(kLetters.size(), 1);
     for (const char letter : op_->given)
       arguments.sizes[kLetters.find(letter)] = (next++)->toSymInt();
-    for_each_scalar(*op_, arguments.attributes, [&]<class T>(const char* /*name*/, T& member) {
+    for_each_scalar(*op_, arguments, [&]<class T>(const char* /*name*/, T& member) {
       member = (next++)->toScalar().template to<T>();
     });
     torch::jit::drop(*stack, count);
@@ -117,8 +121,7 @@ TensorResults call_tensor_op(const TensorOp& op, const TensorArguments& argument
     stack.push_back(arguments.inputs[i].defined() ? c10::IValue(arguments.inputs[i])
                                                   : c10::IValue());
   for (const char letter : op.given) stack.emplace_back(arguments.sizes[kLetters.find(letter)]);
-  for_each_scalar(op, arguments.attributes,
-                  [&](const char* /*name*/, auto x) { stack.emplace_back(x); });
+  for_each_scalar(op, arguments, [&](const char* /*name*/, auto x) { stack.emplace_back(x); });
   if (keys) {
     handle_of(op).redispatchBoxed(*keys, &stack);
   } else {

@@ -78,4 +78,12 @@ c10::SymDimVector operand_shape(const TensorOperand& operand, const c10::SymDimV
   return own;
 }
 
+c10::SymDimVector without_axes(c10::SymIntArrayRef shape, int64_t axes) {
+  c10::SymDimVector rest;
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    if ((axes >> (shape.size() - 1 - dim) & 1) == 0) rest.push_back(shape[dim]);
+  }
+  return rest;
+}
+
 }  // namespace tensorad::torch_frontend

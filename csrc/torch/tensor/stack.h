@@ -10,6 +10,10 @@ struct TensorArguments {
   std::array<Tensor, kMaxInputs> inputs;
   Attributes attributes;
   c10::SymDimVector sizes;  // of a shaped op's letters; those that it is given are read
+  int64_t drops_axes = 0;
+
+  // The axes that the results lack. Kernels and rules see them, with size 1.
+  [[nodiscard]] int64_t dropped() const { return drops_axes != 0 ? attributes.axes : 0; }
 };
 using TensorResults = std::array<Tensor, kMaxOutputs>;
 
@@ -22,6 +26,7 @@ c10::SymDimVector call_shape(const TensorOp& op, const TensorArguments& argument
 // That of an operand in such a call, with size 1 along `collapsed`.
 c10::SymDimVector operand_shape(const TensorOperand& operand, const c10::SymDimVector& shape,
                                 int64_t collapsed);
+c10::SymDimVector without_axes(c10::SymIntArrayRef shape, int64_t axes);
 
 // The dtype of the op's data, after checking that of every input.
 Dtype call_dtype(const TensorOp& op, const TensorArguments& arguments);
