@@ -58,11 +58,20 @@ def test_overflow_is_infinite(dim, device):
 
 
 @pytest.mark.parametrize(
-    "width", [4096, 4097, 2**14, pytest.param(40_003, marks=pytest.mark.sanitizer), 2**19 + 516]
+    "size",
+    [
+        (3, 4097),
+        (3, 2**14),
+        *(pytest.param(x, marks=pytest.mark.sanitizer) for x in [(3, 40_003), (4, 40_000)]),
+        (37, 9000),
+        (4, 2**19 + 516),
+        (1, 2**24 + 516),
+    ],
+    ids=str,
 )
-def test_running_sums_of_whole_numbers_are_exact(width, dim, dtype, device):
-    """On a GPU, the widths give a row's tiles a tree of no levels, one, two and three."""
-    terms, incoming = torch.randint(-9, 10, (2, 3, width))
+def test_running_sums_of_whole_numbers_are_exact(size, dim, dtype, device):
+    """On a GPU, the sizes give a row's tiles a tree of no levels, one, two and three."""
+    terms, incoming = torch.randint(-9, 10, (2, *size))
     x = along(dim, terms.to(dtype), device).requires_grad_()
     sums = tad.ops.cumsum(x, dim)
     sums.backward(along(dim, incoming.to(dtype), device))

@@ -47,6 +47,7 @@ def assert_as_good_as_pytorch(row, size, kind, device):
 def test_a_small_size(row, device):
     assert_as_good_as_pytorch(row, (17, 33), torch.float32, device)
     assert_as_good_as_pytorch(row, (17, 40), torch.bfloat16, device)
+    assert_as_good_as_pytorch(row, (17, 12), torch.float32, device)
 
 
 @pytest.mark.sanitizer
@@ -55,8 +56,7 @@ def test_a_size_that_is_split_between_blocks(row, device):
     assert_as_good_as_pytorch(row, (17_000, 2), torch.float32, device)
 
 
-@pytest.mark.sanitizer
-@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("largest", [pytest.param(True, marks=pytest.mark.sanitizer), False])
 @pytest.mark.parametrize("k", [1, 100, 3000])
 def test_topk_of_long_rows_with_ties(k, largest, device):
     x = torch.randn(2, 70_001).mul(2).round()
@@ -88,6 +88,38 @@ WIDE += [x for x in ROWS if x.name.startswith("cross_entropy-weights")]
 def test_each_team_of_a_row(width, row, kind, device):
     assert len(WIDE) == 5
     assert_as_good_as_pytorch(row, (3, width), kind, device)
+
+
+LOOKING_AHEAD = ("layer_norm", "mul-row", "var--1", "argmin-0", "cumsum-0", "avg_pool1d-3-1-1")
+LOOKING_AHEAD += ("conv1d-padding=7", "conv1d-padding=same")
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("size", "kind"),
+    [
+        pytest.param((1100, 1024), torch.float32, marks=pytest.mark.sanitizer),
+        ((270, 8192), torch.float32),
+        ((300, 8189), torch.float64),
+        ((2200, 1024), torch.bfloat16),
+        ((70_000, 16), torch.float32),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("row", [x for x in ROWS if x.name.startswith(LOOKING_AHEAD)], ids=str)
+def test_teams_that_fetch_their_next_turn(row, size, kind):
+    assert_as_good_as_pytorch(row, size, kind, "cuda")
+
+
+@pytest.mark.parametrize("bins", [7, 100, 3000, 9000])
+@pytest.mark.parametrize(("low", "high"), [(-1.3, 2.9), (0, 3e-25), (-7e22, 1e23)])
+def test_histc_at_the_edges_of_its_bins(low, high, bins, dtype, device):
+    edges = torch.linspace(low, high, bins + 1, dtype=dtype)
+    x = torch.cat([edges, edges.nextafter(edges[:1]), edges.nextafter(edges[-1:])]).repeat(7)
+    start, end = edges[0], edges[-1]
+    places = ((x - start) * bins / (end - start).expand_as(x).clone()).long().clamp(max=bins - 1)
+    counts = tad.ops.histc(x.to(device), bins, low, high)
+    assert counts.tolist() == places.bincount(minlength=bins).tolist()
 
 
 @pytest.mark.filterwarnings("ignore:.*degrees of freedom")
@@ -122,8 +154,17 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.sanitizer
-@every_row
+# Layouts reach only the drivers, so one row of each is enough for the sanitizers.
+DRIVERS = ("mul-row", "where", "sum-0", "var--1-correction=0", "cumsum--1", "cumsum-0", "topk")
+DRIVERS += ("layer_norm", "softmax-0", "transpose_copy-0-1", "conv1d-padding=7", "histc-16--2-2")
+DRIVERS += ("embedding", "max_pool1d-3-1-1", "cross_entropy-reduction=mean", "partition")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [pytest.param(x, marks=[pytest.mark.sanitizer] if x.name in DRIVERS else []) for x in ROWS],
+    ids=str,
+)
 def test_layouts(row, device):
     for kind, tolerance in [(torch.float64, 1e-11), (torch.float16, 1e-2)]:
         tensors = row.tensors((19, 72), device, kind)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/lanes.h"
+#include "core/pointers.h"
 
 namespace tensorad::TENSORAD_TARGET {
 
@@ -99,36 +100,6 @@ TENSORAD_INLINE Lanes<T> split_position(const Lanes<T>& position, T last, int (&
   const auto rounded = convert<int32_t>(held);
   for (int i = 0; i < kWidth<T>; ++i) whole[i] = lane(rounded, i);
   return held - convert<T>(rounded);
-}
-
-// The same pointer, with its offsets added in. Otherwise the GPU's compiler adds them again at each
-// access, in five instructions.
-template <class X>
-TENSORAD_INLINE X* opaque(X* pointer) {
-#ifdef __CUDACC__
-  asm("" : "+l"(pointer));
-#endif
-  return pointer;
-}
-
-// The same, for a pointer into the workspace.
-template <class X>
-TENSORAD_INLINE X* settled(X* pointer) {
-  pointer = opaque(pointer);
-#ifdef __CUDACC__
-  __builtin_assume(__isGlobal(pointer));
-#endif
-  return pointer;
-}
-
-// Reads what this kernel never writes. The GPU's compiler may then move the read out of a loop.
-template <class T>
-TENSORAD_INLINE T read_only(const T* pointer) {
-#ifdef __CUDACC__
-  return __ldg(pointer);
-#else
-  return *pointer;
-#endif
 }
 
 // NaN passes through, so that an overflow shows in the result.

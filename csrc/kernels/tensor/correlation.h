@@ -101,6 +101,11 @@ struct Correlation {
 
   [[nodiscard]] bool is_dense() const { return stride == 1 && dilation == 1; }
 
+  // Whether each line of y is one sweep over one line of x.
+  [[nodiscard]] bool is_depthwise() const {
+    return is_dense() && spread == 1 && channels * filters == 1 && taps <= kTileTaps;
+  }
+
  private:
   void fit_tiles() {
     tile_outputs =

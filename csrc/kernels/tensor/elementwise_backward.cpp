@@ -28,7 +28,8 @@ struct Gradients : Summing<T, F::kInputs> {
                            Conditions<T> live, T /*count*/) const {
     (*this)(in, out);
     unrolled<kOutputs>([&]<int kI> {
-      if ((summed >> kI & 1) != 0) state.add(kI, live, out[kI]);
+      // On a GPU an unwanted sum costs less than the choice.
+      if (kTeamThreads > 1 || (summed >> kI & 1) != 0) state.add(kI, live, out[kI]);
     });
   }
 };

@@ -21,11 +21,16 @@ struct Histogram {
   struct Range {
     T low, high, bins;
 
-    // The last bin has its upper edge too. It is -1 outside.
-    [[nodiscard]] TENSORAD_INLINE Lanes<T> bin(const Lanes<T>& element) const {
-      const Lanes<T> place = (element - low) * bins / (high - low);
+    // The last bin has its upper edge too. It is -1 outside. share(x) is x / (high - low).
+    template <class Share>
+    [[nodiscard]] TENSORAD_INLINE Lanes<T> bin(const Lanes<T>& element, Share share) const {
+      const Lanes<T> place = share((element - low) * bins);
       return select(element >= low && element <= high && place >= T(0),
                     select(place < bins, place, Lanes<T>(bins - 1)), Lanes<T>(T(-1)));
+    }
+
+    [[nodiscard]] TENSORAD_INLINE auto by_division() const {
+      return [width = high - low](const Lanes<T>& x) { return x / width; };
     }
   };
 
@@ -48,56 +53,88 @@ struct Histogram {
 };
 
 #ifdef __CUDACC__
-inline constexpr int kSharedBins = 4096;
+inline constexpr int kSharedCounts = 8192;
 
-// `parts` blocks stride through a row. Each counts in shared memory, if the bins fit there.
+// `parts` blocks stride through a row, and this calls count(bin) for each of the thread's elements.
+template <class S, class Share, class Add>
+TENSORAD_INLINE void count_own(const Histogram<S>& job, int64_t row, Share share, Add count) {
+  constexpr int kItems = 4;
+  const auto range = job.range(row);
+  const int64_t stride = job.parts * kBlockThreads * kChunk<S>;
+  const auto count_chunk = [&](const Raw<S, S>& raw, int size) {
+    unrolled<kChunk<S>>([&]<int kI> {
+      const int bin = static_cast<int>(range.bin(widened<Real<S>>(raw.of[kI], job.x.dtype), share));
+      if (bin >= 0 && kI < size) count(bin);
+    });
+  };
+  const int64_t end = (row + 1) * job.length;
+  int64_t first =
+      (row * job.length) + (((blockIdx.x % job.parts * kBlockThreads) + threadIdx.x) * kChunk<S>);
+  if (is_whole<Raw<S, S>>(static_cast<const S*>(job.x.data) + first, 1, kChunk<S>)) {
+    for (; first + ((kItems - 1) * stride) + kChunk<S> <= end; first += kItems * stride) {
+      Raw<S, S> raw[kItems];
+      unrolled<kItems>(
+          [&]<int kK> { raw[kK] = fetch<S, S>(job.x, first + (kK * stride), 1, Whole<S>()); });
+      unrolled<kItems>([&]<int kK> { count_chunk(raw[kK], kChunk<S>); });
+    }
+  }
+  for (; first < end; first += stride) {
+    const int size = static_cast<int>(smaller<int64_t>(kChunk<S>, end - first));
+    count_chunk(fetch<S, S>(job.x, first, 1, size), size);
+  }
+}
+
+// A block counts in shared memory, if the bins fit there. With 32 `copies` of each, a lane has a
+// bank to itself.
 template <class S>
 __global__ void __launch_bounds__(kBlockThreads)
-    histogram_kernel(const __grid_constant__ Histogram<S> job) {
-  constexpr int kItems = 4;
-  __shared__ unsigned own[kSharedBins];
+    histogram_kernel(const __grid_constant__ Histogram<S> job, int copies) {
+  using T = Real<S>;
+  __shared__ unsigned own[kSharedCounts];
   const int64_t row = blockIdx.x / job.parts;
-  const int shared_bins = job.bins <= kSharedBins ? static_cast<int>(job.bins) : 0;
   Count* counts = job.counts + (row * job.bins);
   const auto range = job.range(row);
-  for (int bin = threadIdx.x; bin < shared_bins; bin += kBlockThreads) own[bin] = 0;
+  if (copies == 0) {
+    count_own(job, row, range.by_division(), [&](int bin) { atomicAdd(counts + bin, Count{1}); });
+    return;
+  }
+  const int bins = static_cast<int>(job.bins);
+  for (int i = threadIdx.x; i < bins * copies; i += kBlockThreads) own[i] = 0;
   __syncthreads();
-  const int64_t stride = job.parts * kBlockThreads * kChunk<S>;
-  for (int64_t first = ((blockIdx.x % job.parts * kBlockThreads) + threadIdx.x) * kChunk<S>;
-       first < job.length; first += kItems * stride) {
-    Raw<S, S> raw[kItems];
-    int sizes[kItems];
-    unrolled<kItems>([&]<int kK> {
-      sizes[kK] = static_cast<int>(
-          larger<int64_t>(smaller<int64_t>(kChunk<S>, job.length - first - (kK * stride)), 0));
-      raw[kK] = fetch<S, S>(job.x, (row * job.length) + first + (kK * stride), 1, sizes[kK]);
-    });
-    unrolled<kItems * kChunk<S>>([&]<int kI> {
-      const int bin = static_cast<int>(
-          range.bin(widened<Real<S>>(raw[kI / kChunk<S>].of[kI % kChunk<S>], job.x.dtype)));
-      if (bin < 0 || kI % kChunk<S> >= sizes[kI / kChunk<S>]) return;
-      if (shared_bins > 0) {
-        atomicAdd(own + bin, 1U);
-      } else {
-        atomicAdd(counts + bin, Count{1});
-      }
-    });
+  const auto count = [&, copy = own + (threadIdx.x & (copies - 1))](int bin) {
+    atomicAdd(copy + (bin * copies), 1U);
+  };
+  if (const T width = range.high - range.low; width > T(0x1p-60) && width < T(0x1p60)) {
+    // One correction makes this the rounded quotient (Brisebarre, Muller and Raina, 2004).
+    const T inverse = 1 / width;
+    const auto share = [&](T x) {
+      const T rough = x * inverse;
+      return fma(fma(-rough, width, x), inverse, rough);
+    };
+    count_own(job, row, share, count);
+  } else {
+    count_own(job, row, range.by_division(), count);
   }
   __syncthreads();
-  for (int bin = threadIdx.x; bin < shared_bins; bin += kBlockThreads) {
-    if (own[bin] != 0) atomicAdd(counts + bin, Count{own[bin]});
+  for (int bin = threadIdx.x; bin < bins; bin += kBlockThreads) {
+    unsigned total = 0;
+    for (int i = 0; i < copies; ++i) total += own[(bin * copies) + ((bin + i) & (copies - 1))];
+    if (total != 0) atomicAdd(counts + bin, Count{total});
   }
 }
 
 template <class S>
 void count_elements(const Context& context, Histogram<S>& job) {
-  job.parts =
-      larger<int64_t>(smaller(divide_up(job.length, kTaskElements / 2), divide_up(4096, job.rows)),
-                      1 + (job.length >> 31));
+  constexpr int64_t kEnoughBlocks = 792;  // as many as an H100 holds
+  job.parts = larger<int64_t>(
+      smaller(divide_up(job.length, kTaskElements / 2), divide_up(kEnoughBlocks, job.rows)),
+      1 + (job.length >> 31));
   job.counts = context.allocate<Count>(job.rows * job.bins);
   driver::check(cudaMemsetAsync(job.counts, 0, job.rows * job.bins * sizeof(Count),
                                 static_cast<cudaStream_t>(context.stream)));
-  launch_blocks(context, histogram_kernel<S>, job.rows * job.parts, kBlockThreads, job);
+  const int64_t room = smaller<int64_t>(kSharedCounts, larger(job.length, job.bins)) / job.bins;
+  const auto copies = static_cast<int>(std::bit_floor<uint64_t>(smaller<int64_t>(room, kWarpSize)));
+  launch_blocks(context, histogram_kernel<S>, job.rows * job.parts, kBlockThreads, job, copies);
 }
 #else
 // Each part of a row has its own copy of the counts.
@@ -112,7 +149,7 @@ TENSORAD_OUTLINE void count_part(const Histogram<S> job, int64_t task) {
   for (int64_t first = task % job.parts * span; first < end; first += kChunk<S>) {
     const auto size = static_cast<int>(smaller<int64_t>(kChunk<S>, end - first));
     const auto bins = convert<SameSizeInt<Real<S>>>(
-        range.bin(fetch<S, S>(job.x, (row * job.length) + first, 1, size)));
+        range.bin(fetch<S, S>(job.x, (row * job.length) + first, 1, size), range.by_division()));
     for (int i = 0; i < size; ++i) {
       if (lane(bins, i) >= 0) ++counts[lane(bins, i)];
     }

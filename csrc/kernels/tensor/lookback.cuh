@@ -1,5 +1,5 @@
-// Lets the tiles of a line be scanned at once, in one pass: a warp learns the sum before its tile
-// from the warps that own the earlier ones. Their totals are the leaves of a tree with 32 branches
+// Lets the tiles of a line be scanned at once, in one pass: a block learns the sum before its tile
+// from the blocks that own the earlier ones. Their totals are the leaves of a tree with 32 branches
 // a node, and the last tile under a node writes that node. A tile adds its earlier siblings at each
 // level, so the order of its sum is fixed, and no wait is longer than the tree is deep.
 #pragma once
@@ -13,15 +13,13 @@ class Lookback {
  public:
   Lookback() = default;
 
-  Lookback(const Context& context, int64_t lines, int64_t tiles) : tiles_(tiles) {
+  Lookback(const Context& context, int64_t lines, int64_t tiles) : tiles_(static_cast<int>(tiles)) {
     for (int64_t count = tiles; count > 1; count = divide_up(count, kWarpSize)) nodes_ += count;
     const int64_t words = 1 + (lines * nodes_);
     words_ = context.allocate<Word>(words);
     driver::check(cudaMemsetAsync(words_, 0xff, words * sizeof(Word),
                                   static_cast<cudaStream_t>(context.stream)));
   }
-
-  [[nodiscard]] TENSORAD_HOST_INLINE bool is_used() const { return words_ != nullptr; }
 
   // Numbers the blocks from 0 as they start, so none waits for one that has no room to run.
   [[nodiscard]] TENSORAD_INLINE int64_t next_block() const {
@@ -31,20 +29,29 @@ class Lookback {
     return static_cast<int64_t>(number[0]);
   }
 
-  // A whole warp calls it, with its tile's total. A node is one word, so it needs no fence.
-  [[nodiscard]] TENSORAD_INLINE double sum_before(int64_t line, int64_t tile, double total) const {
-    volatile Word* level = words_ + 1 + (line * nodes_);
+  // A whole warp calls it, with its tile's total. A node is one word, so it needs no fence. The
+  // first levels are read all at once.
+  [[nodiscard]] TENSORAD_INLINE double sum_before(int64_t line, int tile, double total) const {
+    constexpr int kEarly = 3;
+    Level level{words_ + 1 + (line * nodes_), tiles_, tile};
+    level.publish(total);
+    Word early[kEarly];
+    Level ahead = level;
+    unrolled<kEarly>([&]<int kK> {
+      early[kK] = ahead.has_sibling() ? ahead.sibling() : kUnwritten;
+      ahead = ahead.above();
+    });
     double before = 0;
     bool is_last = true;
-    for (int64_t count = tiles_; count > 1; count = divide_up(count, kWarpSize)) {
-      const int place = static_cast<int>(tile % kWarpSize);
-      if (is_last && team_rank(0) == 0) level[tile] = word_of(before + total);
-      const double sibling = team_rank(0) < place ? awaited(level[tile - place + team_rank(0)]) : 0;
-      before += team_sum(sibling);
-      is_last &= place == kWarpSize - 1;
-      level += count;
-      tile /= kWarpSize;
-    }
+    const auto climb = [&](Word seen) {
+      while (level.has_sibling() && seen == kUnwritten) seen = level.sibling();
+      before += team_sum(level.has_sibling() ? __builtin_bit_cast(double, seen) : 0);
+      is_last &= level.place() == kWarpSize - 1;
+      level = level.above();
+      if (is_last) level.publish(before + total);
+    };
+    unrolled<kEarly>([&]<int kK> { climb(early[kK]); });
+    while (level.count > 1) climb(kUnwritten);
     return before;
   }
 
@@ -52,20 +59,31 @@ class Lookback {
   using Word = unsigned long long;  // the type of CUDA's atomicAdd
   static constexpr Word kUnwritten = ~Word{0};
 
-  // A NaN could have the bits of kUnwritten.
-  TENSORAD_INLINE static Word word_of(double x) {
-    constexpr Word kQuietNaN = Word{0x7ff8} << 48;
-    return is_nan(x) ? kQuietNaN : __builtin_bit_cast(Word, x);
-  }
+  // Lane i reads the ith child of the tile's parent.
+  struct Level {
+    volatile Word* nodes;
+    int count, tile;
 
-  TENSORAD_INLINE static double awaited(const volatile Word& node) {
-    Word word = node;
-    for (; word == kUnwritten; word = node) __nanosleep(32);
-    return __builtin_bit_cast(double, word);
-  }
+    [[nodiscard]] TENSORAD_INLINE int place() const { return tile % kWarpSize; }
+    [[nodiscard]] TENSORAD_INLINE bool has_sibling() const { return team_rank(0) < place(); }
+    [[nodiscard]] TENSORAD_INLINE Word sibling() const {
+      return nodes[tile - place() + team_rank(0)];
+    }
+    [[nodiscard]] TENSORAD_INLINE Level above() const {
+      return {nodes + count, (count + kWarpSize - 1) / kWarpSize, tile / kWarpSize};
+    }
 
-  int64_t tiles_ = 0, nodes_ = 0;  // of a line
-  Word* words_ = nullptr;          // the count of blocks, and then each line's levels
+    // A NaN could have the bits of kUnwritten.
+    TENSORAD_INLINE void publish(double x) const {
+      constexpr Word kQuietNaN = Word{0x7ff8} << 48;
+      if (team_rank(0) == 0 && count > 1)
+        nodes[tile] = is_nan(x) ? kQuietNaN : __builtin_bit_cast(Word, x);
+    }
+  };
+
+  int tiles_ = 0;  // of a line
+  int64_t nodes_ = 0;
+  Word* words_ = nullptr;  // the count of blocks, and then each line's levels
 };
 
 }  // namespace tensorad::cuda::tensor

@@ -48,8 +48,10 @@ struct Ports {
       V in[kInputs];
       V out[kOutputs + 1] = {};
       unrolled<kInputs>([&]<int kI> {
-        in[kI] = widen<S, Stored<S, Kernel::role(kI)>>(
-            port[kI], static_cast<const Fetched<S, Kernel, kI + 1>&>(fetched).raw, part);
+        using E = Stored<S, Kernel::role(kI)>;
+        const auto& raw = static_cast<const Fetched<S, Kernel, kI + 1>&>(fetched).raw;
+        const bool is_repeated = std::same_as<decltype(at.count), Whole<S>> && stride[kI] == 0;
+        in[kI] = is_repeated ? widen<S, E>(port[kI], raw, 0) : widen<S, E>(port[kI], raw, part);
       });
       body(part, in, out);
       unrolled<kOutputs>([&]<int kI> { results[kI][part] = out[kI]; });
@@ -63,10 +65,6 @@ struct Ports {
   }
 };
 
-inline constexpr int kBlockThreads = 256;
-// Items that a GPU thread has in flight.
-template <class Kernel>
-inline constexpr int kInFlight = Kernel::kInputs + Kernel::kOutputs <= 3 ? 2 : 1;
 // Less than this is not worth a CPU thread.
 inline constexpr int64_t kTaskElements = 1 << 15;
 
@@ -77,67 +75,15 @@ struct Mapping {
   Space<Kernel::kInputs + Kernel::kOutputs> space;
 };
 
+}  // namespace tensorad::TENSORAD_TARGET::tensor
+
 #ifdef __CUDACC__
-inline dim3 grid_of(int64_t blocks) {
-  if (blocks > driver::kMaxBlocks)
-    fail(Fault::kValue, "ops: the tensor has too many rows for a GPU");
-  return {static_cast<unsigned>(blocks)};
-}
-
-template <class... Arguments>
-void launch_blocks(const Context& context, void (*kernel)(Arguments...), int64_t blocks,
-                   int threads, const Arguments&... arguments) {
-  kernel<<<grid_of(blocks), threads, 0, static_cast<cudaStream_t>(context.stream)>>>(arguments...);
-  driver::check(cudaGetLastError());
-}
-
-// Neighbouring threads own neighbouring chunks.
-template <class S, class Kernel>
-__global__ void __launch_bounds__(kBlockThreads)
-    map_kernel(const __grid_constant__ Mapping<S, Kernel> job) {
-  constexpr int kItems = kInFlight<Kernel>;
-  const int64_t first = (int64_t{blockIdx.x} * kBlockThreads * kItems) + threadIdx.x;
-  const int64_t* stride = job.space.strides[0];
-  Cursor<Kernel::kInputs + Kernel::kOutputs> at[kItems];
-  Fetched<S, Kernel> fetched[kItems];
-  TENSORAD_UNROLL
-  for (int i = 0; i < kItems; ++i) {
-    at[i] = job.space.at(smaller(first + (i * kBlockThreads), job.space.items - 1));
-    job.ports.start(at[i], stride, fetched[i]);
-  }
-  TENSORAD_UNROLL
-  for (int i = 0; i < kItems; ++i) {
-    if (first + (i * kBlockThreads) >= job.space.items) return;
-    job.ports.finish(at[i], stride, fetched[i],
-                     [&](int /*part*/, const auto* in, auto* out) { job.kernel(in, out); });
-  }
-}
-
-template <class S, class Kernel>
-void run_map(const Context& context, const Mapping<S, Kernel>& job) {
-  launch_blocks(context, map_kernel<S, Kernel>,
-                divide_up(job.space.items, kBlockThreads * kInFlight<Kernel>), kBlockThreads, job);
-}
+#include "kernels/tensor/map_cuda.cuh"
 #else
-// It takes a copy, which the compiler knows that no store can change.
-template <class S, class Kernel>
-TENSORAD_OUTLINE void map_items(const Mapping<S, Kernel> job, int64_t begin, int64_t end) {
-  job.space.walk(begin, end, [&](const auto& at) {
-    Fetched<S, Kernel> fetched;
-    job.ports.start(at, job.space.strides[0], fetched);
-    job.ports.finish(at, job.space.strides[0], fetched,
-                     [&](int /*part*/, const auto* in, auto* out) { job.kernel(in, out); });
-  });
-}
-
-template <class S, class Kernel>
-void run_map(const Context& context, const Mapping<S, Kernel>& job) {
-  constexpr int64_t kSpan = kTaskElements / kChunk<S>;
-  context.run_tasks(divide_up(job.space.items, kSpan), [&](int64_t task) {
-    map_items(job, task * kSpan, smaller(job.space.items, (task + 1) * kSpan));
-  });
-}
+#include "kernels/tensor/map_cpu.h"
 #endif
+
+namespace tensorad::TENSORAD_TARGET::tensor {
 
 // `operands` are the kernel's inputs and then its outputs.
 template <class S, class Kernel>

@@ -2,6 +2,7 @@
 // reduced ones. Neighbouring threads lie along the chunks.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 
 namespace tensorad::cuda::tensor {
@@ -35,41 +36,57 @@ TENSORAD_INLINE auto merge_threads(typename Reducer::Total total, int spacing, i
   return total;
 }
 
-template <bool kAlongRows, class S, class Reducer>
-__global__ void __launch_bounds__(kBlockThreads)
-    reduce_kernel(const __grid_constant__ Reduction<S, Reducer> job, int down,
-                  int64_t kept_blocks) {
-  constexpr int kItems = Reduction<S, Reducer>::kFirstResult == 1 ? 4 : 2;
+template <class At>
+struct ReductionGrid {
+  int down;
+  int64_t kept_blocks;
+  At step;  // from a thread's item to its next, if the reduced axes are one
+};
+
+// With kIsWhole, all chunks are Whole and the reduced axes are one. Left alone, the compiler gives
+// gradients so many registers that one block fills a processor.
+template <bool kAlongRows, bool kIsWhole, class S, class Reducer>
+__global__ void __launch_bounds__(kBlockThreads, Reducer::kOutputs > 0 ? 2 : 0)
+    reduce_kernel(const __grid_constant__ Reduction<S, Reducer> job,
+                  const __grid_constant__ ReductionGrid<typename Reduction<S, Reducer>::At> grid) {
+  constexpr int kMoved = Reduction<S, Reducer>::kFirstResult;
+  constexpr int kItems = kMoved == 1 ? 4 : kIsWhole && kMoved <= 5 && sizeof(S) > 2 ? 3 : 2;
   constexpr int kLanes = kAlongRows ? 1 : kParts<S>;
+  const int down = grid.down;
   const int across = kBlockThreads / down;
   const int rank = kAlongRows ? threadIdx.x % down : threadIdx.x / across;
-  const int64_t split = blockIdx.x / kept_blocks;
-  const int64_t item = ((blockIdx.x - (split * kept_blocks)) * across) +
+  const int64_t split = blockIdx.x / grid.kept_blocks;
+  const int64_t item = ((blockIdx.x - (split * grid.kept_blocks)) * across) +
                        (kAlongRows ? threadIdx.x / down : threadIdx.x % across);
   const bool has_item = item < job.kept.items;
   const auto own = job.kept.at(has_item ? item : 0);
   const int64_t* stride = kAlongRows ? job.reduced.strides[0] : job.kept.strides[0];
   const int64_t begin = (split * job.span) + rank;
-  const int64_t end = has_item ? smaller(job.reduced.items, (split + 1) * job.span) : 0;
+  const auto left = static_cast<int>(smaller(job.reduced.items, (split + 1) * job.span) - begin);
+  const int items = has_item ? (left + down - 1) / down : 0;
+  auto next = own + job.reduced.at(job.reduced.rank == 1 ? begin : 0);
 
+  // As soon as an item is added, its registers wait for another.
+  InFlight<S, Reducer, std::conditional_t<kIsWhole, Whole<S>, int>> slots[kItems];
+  const auto start = [&](auto& slot, int number) {
+    if (number >= items) return;
+    if (!kIsWhole && (job.reduced.rank > 1 || (kAlongRows && number == items - 1)))
+      next = own + job.reduced.at(begin + (number * down));
+    slot.start(job.ports, stride, next);
+    unrolled<kMoved>([&]<int kK> { next.offset[kK] += grid.step.offset[kK]; });
+  };
+  unrolled<kItems>([&]<int kI> { start(slots[kI], kI); });
   typename Reducer::Lane lanes[kLanes];
   Real<S> count = 0;
-  for (int64_t first = begin; first < end; first += kItems * down) {
-    typename Reduction<S, Reducer>::At at[kItems];
-    Fetched<S, Reducer> fetched[kItems];
-    TENSORAD_UNROLL
-    for (int i = 0; i < kItems; ++i) {
-      at[i] = own + job.reduced.at(first + (i * down));
-      if (first + (i * down) >= end) at[i].count = 0;
-      job.ports.start(at[i], stride, fetched[i]);
-    }
-    TENSORAD_UNROLL
-    for (int i = 0; i < kItems; ++i) {
-      job.ports.finish(at[i], stride, fetched[i], [&](int part, const auto* in, auto* out) {
-        job.reducer.add(lanes[kAlongRows ? 0 : part], in, out, part < at[i].count, count + part);
+  for (int first = 0; first < items; first += kItems, count += kItems * kParts<S>) {
+    unrolled<kItems>([&]<int kI> {
+      if (kI > 0 && first + kI >= items) return;
+      slots[kI].finish(job.ports, stride, [&](int part, bool is_live, const auto* in, auto* out) {
+        job.reducer.add(lanes[kAlongRows ? 0 : part], in, out, is_live,
+                        count + ((kI * kParts<S>)+part));
       });
-      count += kParts<S>;
-    }
+      start(slots[kI], first + kI + kItems);
+    });
   }
 
   const auto place = [&](int64_t number) {
@@ -100,19 +117,36 @@ __global__ void __launch_bounds__(kBlockThreads)
 
 template <bool kAlongRows, class S, class Reducer>
 void run_reduction(const Context& context, Reduction<S, Reducer>& job) {
-  constexpr int64_t kEnoughBlocks = 4096;
-  constexpr int64_t kShortestRun = 16;  // of a thread's items, if they are split at all
+  constexpr int64_t kEnoughBlocks = 528;  // four to each processor of an H100
+  constexpr int64_t kShortestRun = 16;    // of a thread's items, if they are split at all
   constexpr int64_t kLongestRun = 1024;
   int down =
       threads_for(divide_up(job.reduced.items, kAlongRows ? 4 : kShortestRun), kBlockThreads);
-  if (!kAlongRows) down = smaller(down, kBlockThreads / threads_for(job.kept.items, kWarpSize));
+  if (kAlongRows) {
+    // Merging is dear, so a row gets few threads, unless the GPU would then have room.
+    const int64_t few = std::clamp<int64_t>(job.reduced.items / 32, 8, 2 * kWarpSize);
+    down = threads_for(larger(few, kEnoughBlocks * kBlockThreads / job.kept.items / 2), down);
+  } else {
+    down = smaller(down, kBlockThreads / threads_for(job.kept.items, kWarpSize));
+  }
   const int64_t kept_blocks = divide_up(job.kept.items, kBlockThreads / down);
-  const int64_t run = divide_up(job.reduced.items, down * divide_up(kEnoughBlocks, kept_blocks));
-  job.split(context, down * smaller(divide_up(larger(run, kShortestRun), 4) * 4, kLongestRun));
-  launch_blocks(context, reduce_kernel<kAlongRows, S, Reducer>, kept_blocks * job.splits,
-                kBlockThreads, job, down, kept_blocks);
+  const int64_t wanted_splits = larger<int64_t>(
+      smaller(kEnoughBlocks / kept_blocks, job.reduced.items / (down * kShortestRun)), 1);
+  const int64_t run = larger<int64_t>(divide_up(job.reduced.items, down * wanted_splits), 1);
+  job.split(context, down * smaller(divide_up(run, 4) * 4, kLongestRun));
+  const bool is_whole =
+      job.reduced.rank == 1 && (kAlongRows ? has_whole_chunks(job.ports, job.reduced, &job.kept)
+                                           : has_whole_chunks(job.ports, job.kept, &job.reduced));
+  ReductionGrid<typename Reduction<S, Reducer>::At> grid{down, kept_blocks};
+  for (int i = 0; i < job.kOperands; ++i)
+    grid.step.offset[i] = job.reduced.strides[0][i] * job.reduced.step * down;
+  launch_blocks(context,
+                is_whole ? reduce_kernel<kAlongRows, true, S, Reducer>
+                         : reduce_kernel<kAlongRows, false, S, Reducer>,
+                kept_blocks * job.splits, kBlockThreads, job, grid);
   if (job.splits == 1) return;
-  const int across = threads_for(job.elements(), kWarpSize);
+  const int across = threads_for(
+      job.elements(), kBlockThreads / threads_for(divide_up(job.splits, 8), kBlockThreads));
   launch_blocks(context, merge_splits_kernel<S, Reducer>, divide_up(job.elements(), across),
                 kBlockThreads, job, across);
 }

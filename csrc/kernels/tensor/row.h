@@ -10,6 +10,7 @@ namespace tensorad::TENSORAD_TARGET::tensor {
 template <class P>
 struct RowJob {
   Lines lines;
+  Dtype dtype;
   Port inputs[P::kInputs.size()] = {};
   Port outputs[P::kOutputs.size()] = {};
   double parameter;
@@ -18,7 +19,10 @@ struct RowJob {
   void* partials = nullptr;
 
   explicit RowJob(const TensorCall& call)
-      : lines(call), parameter(call.attributes.parameter), ignored(call.attributes.mode) {
+      : lines(call),
+        dtype(call.dtype),
+        parameter(call.attributes.parameter),
+        ignored(call.attributes.mode) {
     for (size_t i = 0; i < P::kInputs.size(); ++i) {
       inputs[i] = call.inputs[i].port;
       inputs[i].constant = P::kInputs[i].absent;

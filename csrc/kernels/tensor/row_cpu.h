@@ -65,6 +65,13 @@ class Row : public RowBase<S, P> {
     return static_cast<T>(lane_sum<T>(sums.total()));
   }
 
+  template <class... Series>
+  [[nodiscard]] auto sums(const Series&... series) const {
+    return std::array{sum(series)...};
+  }
+
+  [[gnu::always_inline]] static V exp(const V& x) { return TENSORAD_TARGET::exp(x); }
+
   template <class Series>
   [[nodiscard]] V max(const Series& series) const {
     V tops = -kInfinity<T>;

@@ -6,6 +6,8 @@
 //   own<i>()                      an input with one number for the row
 //   hold(series)                  the same series, worked out once
 //   sum(series), max(series), width(), parameter()
+//   sums(series...)               an array of sums, for the wait of one
+//   exp(v)                        as accurate as the dtype needs
 //   write<k>(series)              a whole output
 //   add_up<k>(series), give<k>(v) an output that is summed over rows, and one with a number a row
 // and, where an input is each row's target:
@@ -40,7 +42,7 @@ struct Softmax : RowProgram {
     using V = typename Row::V;
     const auto x = row.template input<0>();
     const V top = row.max(x);
-    const auto odds = row.hold([&](auto at) { return exp(x(at) - top); });
+    const auto odds = row.hold([&](auto at) { return row.exp(x(at) - top); });
     const V scale = V(Element<V>(1)) / row.sum(odds);
     row.template write<0>([&](auto at) { return odds(at) * scale; });
   }
@@ -68,7 +70,7 @@ struct LogSoftmax : RowProgram {
   TENSORAD_INLINE static void run(Row& row) {
     const auto x = row.template input<0>();
     const auto top = row.max(x);
-    const auto rest = log(row.sum([&](auto at) { return exp(x(at) - top); }));
+    const auto rest = log(row.sum([&](auto at) { return row.exp(x(at) - top); }));
     row.template write<0>([&](auto at) { return x(at) - top - rest; });
   }
 };
@@ -81,29 +83,18 @@ struct LogSoftmaxGradient : SoftmaxGradient {
     const auto g = row.template input<0>();
     const auto y = row.template input<1>();
     const auto total = row.sum(g);
-    row.template write<0>([&](auto at) { return g(at) - (exp(y(at)) * total); });
+    row.template write<0>([&](auto at) { return g(at) - (row.exp(y(at)) * total); });
   }
 };
 
 inline constexpr RowOperand kWeight{"weight", Extent::kPerColumn, Role::kData, 1};
 inline constexpr RowOperand kBias{"bias", Extent::kPerColumn, Role::kData, 0};
 
-// A row's mean, and one over its standard deviation. The parameter is added to the variance.
-template <class V>
-struct Standard {
-  V mean, scale;
-
-  template <class Row, class Series>
-  TENSORAD_INLINE Standard(Row& row, const Series& x) : mean(row.sum(x) / row.width()) {
-    const V squares = row.sum([&](auto at) {
-      const V distance = x(at) - mean;
-      return distance * distance;
-    });
-    scale = V(Element<V>(1)) / sqrt((squares / row.width()) + row.parameter());
-  }
-
-  TENSORAD_INLINE V operator()(const V& x) const { return (x - mean) * scale; }
-};
+// One over a row's standard deviation. The parameter is added to the variance.
+template <class Row, class V>
+TENSORAD_INLINE V standard_scale(const Row& row, const V& squares) {
+  return V(Element<V>(1)) / sqrt((squares / row.width()) + row.parameter());
+}
 
 struct LayerNorm : RowProgram {
   static constexpr const char* kName = "layer_norm";
@@ -114,8 +105,11 @@ struct LayerNorm : RowProgram {
     const auto x = row.template input<0>();
     const auto weight = row.template column<1>();
     const auto bias = row.template column<2>();
-    const Standard<typename Row::V> standard(row, x);
-    row.template write<0>([&](auto at) { return (standard(x(at)) * weight(at)) + bias(at); });
+    const auto mean = row.sum(x) / row.width();
+    const auto scale =
+        standard_scale(row, row.sum([&](auto at) { return (x(at) - mean) * (x(at) - mean); }));
+    row.template write<0>(
+        [&](auto at) { return ((x(at) - mean) * scale * weight(at)) + bias(at); });
   }
 };
 
@@ -132,15 +126,18 @@ struct LayerNormGradient : RowProgram {
     const auto g = row.template input<0>();
     const auto x = row.template input<1>();
     const auto weight = row.template column<2>();
-    const Standard<typename Row::V> standard(row, x);
-    const auto z = row.hold([&](auto at) { return standard(x(at)); });
+    const auto mean = row.sum(x) / row.width();
+    const auto distance = row.hold([&](auto at) { return x(at) - mean; });
+    const auto by_z = [&](auto at) { return g(at) * weight(at); };
+    const auto sums = row.sums([&](auto at) { return distance(at) * distance(at); }, by_z,
+                               [&](auto at) { return by_z(at) * distance(at); });
+    const auto scale = standard_scale(row, sums[0]);
+    const auto z = [&](auto at) { return distance(at) * scale; };
     row.template add_up<1>([&](auto at) { return g(at) * z(at); });
     row.template add_up<2>(g);
-    const auto by_z = row.hold([&](auto at) { return g(at) * weight(at); });
-    const auto level = row.sum(by_z) / row.width();
-    const auto tilt = row.sum([&](auto at) { return by_z(at) * z(at); }) / row.width();
-    row.template write<0>(
-        [&](auto at) { return (by_z(at) - level - (z(at) * tilt)) * standard.scale; });
+    const auto level = sums[1] / row.width();
+    const auto tilt = sums[2] * scale / row.width();
+    row.template write<0>([&](auto at) { return (by_z(at) - level - (z(at) * tilt)) * scale; });
   }
 };
 
@@ -160,7 +157,7 @@ struct CrossEntropy : RowProgram {
     const auto x = row.template input<0>();
     const auto weight = row.template column<2>();
     const V top = row.max(x);
-    const V rest = log(row.sum([&](auto at) { return exp(x(at) - top); }));
+    const V rest = log(row.sum([&](auto at) { return row.exp(x(at) - top); }));
     const V share = row.template picked<2>();
     const V smoothing = row.parameter();
     V loss = (V(Element<V>(1)) - smoothing) * share * (rest - (row.template picked<0>() - top));
@@ -186,7 +183,7 @@ struct CrossEntropyGradient : RowProgram {
     const auto weight = row.template column<3>();
     const auto is_target = row.is_target();
     const V top = row.max(x);
-    const auto odds = row.hold([&](auto at) { return exp(x(at) - top); });
+    const auto odds = row.hold([&](auto at) { return row.exp(x(at) - top); });
     const V g = keep(row.counts(), row.template own<0>());
     const V smoothing = row.parameter();
     const V own = g * (V(Element<V>(1)) - smoothing) * keep(row.counts(), row.template picked<3>());

@@ -1,7 +1,7 @@
 // Runs the row programs.
 #include "kernels/tensor/entry_points.h"
 #ifdef __CUDACC__
-#include "kernels/tensor/row_cuda.cuh"
+#include "kernels/tensor/row_launch.cuh"
 #else
 #include "kernels/tensor/row_cpu.h"
 #endif

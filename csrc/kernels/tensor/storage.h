@@ -24,6 +24,11 @@ inline constexpr int kParts = kTeamThreads > 1 ? 16 / sizeof(S) : 1;
 template <class S>
 inline constexpr int kChunk = kParts<S> * kWidth<Real<S>>;
 
+// In place of a chunk's count: it is full, and either contiguous and aligned, or one element
+// repeated.
+template <class S>
+using Whole = std::integral_constant<int, kChunk<S>>;
+
 // Calls body.operator()<i>() for each i below kCount.
 template <int kCount, int kFirst = 0, class Body>
 TENSORAD_INLINE void unrolled([[maybe_unused]] const Body& body) {

@@ -85,9 +85,8 @@ void correlation_gradients(const TensorCall& call) {
   transposed.transpose();
   const bool wants_both =
       call.attributes.wants(1) && by_input.data != nullptr && job.x.data != nullptr;
-  const bool is_simple = job.is_dense() && job.channels * job.filters == 1 && job.taps <= kTileTaps;
   with_storage(call.dtype, [&]<class S> {
-    if (kFusesGradients && wants_both && is_simple) {
+    if (kFusesGradients && wants_both && job.is_depthwise()) {
       sum_weight_gradients<S>(call, transposed, by_input);
       return;
     }

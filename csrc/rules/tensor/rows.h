@@ -39,6 +39,13 @@ class AllRows {
     return sum_over<F>(whole(series(0)), axes());
   }
 
+  template <class... Series>
+  [[nodiscard]] auto sums(const Series&... series) const {
+    return std::array{sum(series)...};
+  }
+
+  static V exp(const V& x) { return V::template apply<formulas::Exp>({x}); }
+
   template <class Series>
   [[nodiscard]] V max(const Series& series) const {
     static const TensorOp& extreme = find_tensor_op("_extreme");
