@@ -64,7 +64,7 @@ __global__ void __launch_bounds__(kBlockThreads, Reducer::kOutputs > 0 ? 2 : 0)
   const int64_t begin = (split * job.span) + rank;
   const auto left = static_cast<int>(smaller(job.reduced.items, (split + 1) * job.span) - begin);
   const int items = has_item ? (left + down - 1) / down : 0;
-  auto next = own + job.reduced.at(job.reduced.rank == 1 ? begin : 0);
+  auto next = job.reduced.rank == 1 ? own + job.reduced.at(begin) : own;
 
   // As soon as an item is added, its registers wait for another.
   InFlight<S, Reducer, std::conditional_t<kIsWhole, Whole<S>, int>> slots[kItems];

@@ -105,7 +105,8 @@ class RowTeam {
         ptx::st_async(theirs(&by_block[kI][__clusterRelativeBlockRank()]), x[kI], theirs(arrived));
       });
     }
-    while (!ptx::mbarrier_try_wait_parity(arrived, calls_ / 2 % 2)) {
+    while (!ptx::mbarrier_try_wait_parity(ptx::sem_acquire, ptx::scope_cluster, arrived,
+                                          calls_ / 2 % 2)) {
     }
     unrolled<kCount>([&]<int kI> { x[kI] = by_block[kI][team_rank(0) & (shape_.blocks - 1)]; });
     over_lanes(x, shape_.blocks, combine);
