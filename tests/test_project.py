@@ -21,7 +21,8 @@ def test_includes_point_one_way():
     sources = [x for x in (ROOT / "csrc").glob("*/**/*") if x.suffix in (".h", ".cuh", ".cpp")]
     assert len(sources) > 20
     for source in sources:
-        folders = set(re.findall(r'#include [<"](\w+)/', source.read_text())) - {"sys", "cub"}
+        folders = set(re.findall(r'#include [<"](\w+)/', source.read_text()))
+        folders -= {"sys", "cub", "cuda"}
         assert folders <= MAY_INCLUDE[source.relative_to(ROOT / "csrc").parts[0]], source
 
 
