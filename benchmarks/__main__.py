@@ -18,6 +18,7 @@ from . import (
     implied_vol,
     key_rates,
     local_vol,
+    products,
     scenarios,
     schedules,
     small_calls,
@@ -51,6 +52,7 @@ SUITES: dict[str, Callable[[torch.device], Iterable[Workload]]] = {
     "implied-vol": lambda device: [implied_vol.workload(device)],
     "schedules": lambda device: [schedules.workload()] if device.type == "cpu" else [],
     **tensor_ops.SUITES,
+    "matmul": products.workloads,
 }
 
 

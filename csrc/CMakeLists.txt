@@ -21,6 +21,7 @@ set(KERNEL_SOURCES
     kernels/tensor/elementwise_backward.cpp
     kernels/tensor/embedding.cpp
     kernels/tensor/histogram.cpp
+    kernels/tensor/product.cpp
     kernels/tensor/reductions.cpp
     kernels/tensor/rows.cpp
     kernels/tensor/scan.cpp

@@ -18,6 +18,7 @@ __all__ = [
     "CrossEntropyLoss",
     "Embedding",
     "LayerNorm",
+    "Linear",
     "LogSoftmax",
     "MSELoss",
     "MaxPool1d",
@@ -91,6 +92,11 @@ class BatchNorm2d(_BatchNorm, torch.nn.BatchNorm2d):
 
 class BatchNorm3d(_BatchNorm, torch.nn.BatchNorm3d):
     pass
+
+
+class Linear(torch.nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return ops.linear(input, self.weight, self.bias)
 
 
 class Conv1d(torch.nn.Conv1d):

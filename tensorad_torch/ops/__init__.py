@@ -34,6 +34,7 @@ from ._elementwise import (
 from ._lines import contiguous, cumsum, diff, log_softmax, permute_copy, softmax, transpose_copy
 from ._losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss
 from ._norms import batch_norm, layer_norm
+from ._products import bmm, linear, matmul, tensordot
 from ._reductions import (
     amax,
     amin,
@@ -63,6 +64,7 @@ __all__ = [
     "axpy",
     "batch_norm",
     "binary_cross_entropy_with_logits",
+    "bmm",
     "clamp",
     "clip_grad_norm_",
     "contiguous",
@@ -82,10 +84,12 @@ __all__ = [
     "histc",
     "layer_norm",
     "le",
+    "linear",
     "log",
     "log_softmax",
     "logsumexp",
     "lt",
+    "matmul",
     "max",
     "max_pool1d",
     "maximum",
@@ -112,6 +116,7 @@ __all__ = [
     "sub",
     "sum",
     "tanh",
+    "tensordot",
     "topk",
     "transpose_copy",
     "var",

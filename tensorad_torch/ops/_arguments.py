@@ -140,6 +140,13 @@ def widened(x: Any, also_on_cpu: bool = False) -> Any:
     return x.float() if torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu") else x
 
 
+def lowered(x: Tensor) -> Tensor:
+    """Under autocast, the factors of a product take its dtype."""
+    kind = "cuda" if x.is_cuda else "cpu"
+    is_lowered = x.dtype is not torch.float64 and torch.is_autocast_enabled(kind)
+    return x.to(torch.get_autocast_dtype(kind)) if is_lowered else x
+
+
 def checked_dim(label: str, dim: int, rank: int) -> int:
     """Counted from the first. A 0-d tensor takes 0 and -1."""
     dim = unwrapped(dim)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._checks import choose
 from .._library import ops as raw
-from ._arguments import HALVES, check_shapes, floating
+from ._arguments import HALVES, check_shapes, floating, lowered
 from ._elementwise import mul
 from ._lines import contiguous
 from ._public import public
@@ -37,12 +37,6 @@ def _check_lines(label: str, x: Tensor) -> None:
 
 def _rows(x: Tensor, *more: int) -> Tensor:
     return x.reshape(math.prod(x.shape[:-1]), *more, x.shape[-1])
-
-
-def _autocast(x: Tensor) -> Tensor:
-    kind = "cuda" if x.is_cuda else "cpu"
-    is_lowered = x.dtype is not torch.float64 and torch.is_autocast_enabled(kind)
-    return x.to(torch.get_autocast_dtype(kind)) if is_lowered else x
 
 
 @public
@@ -86,9 +80,9 @@ def conv1d(
         )
     outputs = (length + zeros - reach - 1) // stride + 1
     result: Tensor = raw._correlate.default(
-        _autocast(input).reshape(math.prod(batch), groups, each, length),
-        _autocast(weight).reshape(groups, filters // groups, each, taps),
-        None if bias is None else _autocast(bias).reshape(1, groups, filters // groups, 1),
+        lowered(input).reshape(math.prod(batch), groups, each, length),
+        lowered(weight).reshape(groups, filters // groups, each, taps),
+        None if bias is None else lowered(bias).reshape(1, groups, filters // groups, 1),
         *(filters // groups, outputs, taps, stride, zeros // 2, dilation),
     )
     return result.view(*batch, filters, outputs)

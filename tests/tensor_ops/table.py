@@ -303,6 +303,15 @@ def windows():
     yield row("stencil1d", lambda m, n: [normal(m, n), normal(5)], 2)
 
 
+def products():
+    yield row("matmul", lambda m, n: [normal(m, n), normal(n, 5)])
+    yield row("matmul", lambda m, n: [normal(2, 1, 3, m), normal(3, m, n)], label="broadcast")
+    yield row("matmul", lambda m, n: [normal(m), normal(2, m, n)], label="of-a-vector")
+    yield row("bmm", lambda m, n: [normal(m, 2, n), normal(m, n, 3)])
+    yield row("linear", lambda m, n: [normal(m, 2, 9), normal(n, 9), normal(n)])
+    yield row("tensordot", lambda m, n: [normal(m, 3, n), normal(n, 2, m)], ([0, 2], [2, 0]))
+
+
 def selections():
     def lookup(rows):
         return lambda m, n: [torch.randint(rows or m + 2, (m, 2)), normal(rows or m + 2, n)]
@@ -323,6 +332,7 @@ def selections():
 
 
 ROWS = [*elementwise(), *reductions(), *lines(), *norms(), *losses(), *windows(), *selections()]
+ROWS += products()
 every_row = pytest.mark.parametrize("row", ROWS, ids=str)
 every_differentiable_row = pytest.mark.parametrize(
     "row", [x for x in ROWS if x.has_gradient], ids=str

@@ -35,6 +35,7 @@ BY_ROWS = {
     "cumsum": lambda library, x, _: library.cumsum(x, 1),
     "softmax": lambda library, x, _: library.softmax(x, 1),
     "layer_norm": lambda library, x, weight: library.layer_norm(x, [WIDTH], weight),
+    "linear": lambda library, x, weight: library.linear(x, weight.expand(WIDTH, -1) / 64),
     "conv1d": convolved,
     "max_pool1d": lambda library, x, _: library.max_pool1d(x, 16),
     "topk": lambda library, x, _: library.topk(x, 8).values,

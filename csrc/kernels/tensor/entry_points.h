@@ -11,5 +11,6 @@ TensorKernel reduce_extreme, reduce_moments, reduce_logsumexp, reduce_norm;
 TensorKernel run_row_program, cumulative_sum;
 TensorKernel correlate, correlation_gradients, pool_largest, unpool;
 TensorKernel take_rows, put_rows, count_in_bins, select_top, partition_rows;
+TensorKernel multiply_matrices;
 
 }  // namespace tensorad::TENSORAD_TARGET::tensor

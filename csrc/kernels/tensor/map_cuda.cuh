@@ -8,6 +8,14 @@ namespace tensorad::cuda::tensor {
 
 inline constexpr int kBlockThreads = 256;
 
+inline int device_attribute(cudaDeviceAttr which) {
+  int device = 0;
+  int value = 0;
+  driver::check(cudaGetDevice(&device));
+  driver::check(cudaDeviceGetAttribute(&value, which, device));
+  return value;
+}
+
 inline dim3 grid_of(int64_t blocks) {
   if (blocks > driver::kMaxBlocks)
     fail(Fault::kValue, "ops: the tensor has too many rows for a GPU");

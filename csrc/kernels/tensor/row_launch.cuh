@@ -15,14 +15,6 @@ __global__ void __launch_bounds__(kBlockLimit<kLooksAhead>, 1)
   Row<S, P, kStep, kLooksAhead, kHalf>(job, shape).run();
 }
 
-inline int device_attribute(cudaDeviceAttr which) {
-  int device = 0;
-  int value = 0;
-  driver::check(cudaGetDevice(&device));
-  driver::check(cudaDeviceGetAttribute(&value, which, device));
-  return value;
-}
-
 // How many clusters the GPU runs at once: none if it, or the code built for it, has none so large.
 template <class Kernel>
 int resident_clusters(Kernel kernel, const cudaLaunchConfig_t& config) {

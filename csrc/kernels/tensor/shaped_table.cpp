@@ -1,4 +1,4 @@
-// The rows of the table for windows, lookups, counts and selections.
+// The rows of the table for windows, lookups, counts, selections and products.
 #include <cmath>
 
 #include "core/error.h"
@@ -16,6 +16,7 @@ TENSORAD_TENSOR_KERNELS(put_rows);
 TENSORAD_TENSOR_KERNELS(count_in_bins);
 TENSORAD_TENSOR_KERNELS(select_top);
 TENSORAD_TENSOR_KERNELS(partition_rows);
+TENSORAD_TENSOR_KERNELS(multiply_matrices);
 // NOLINTEND(misc-use-internal-linkage)
 
 namespace {
@@ -155,7 +156,13 @@ std::vector<TensorOp> shaped_ops() {
            .outputs = {data("values", "bl"), integers("indices", "bl"), integers("below", "b")},
            .fields = {kParameter},
            .kernels = &partition_rows_kernels,
-           .independent = "b"}};
+           .independent = "b"},
+          {.name = "_product",
+           .inputs = {data("a", "bmk"), data("b", "bok"), optional("bias", "b1o")},
+           .outputs = {data("result", "bmo")},
+           .kernels = &multiply_matrices_kernels,
+           .independent = "b",
+           .takes_strides = true}};
 }
 
 }  // namespace tensorad

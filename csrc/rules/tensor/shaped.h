@@ -12,13 +12,18 @@ Outputs<F> alike(const Record<F>& call, std::string_view name, const Inputs<F>& 
   return F::call(find_tensor_op(name), inputs, attributes, call.shape);
 }
 
+// Of two factors, each one's gradient needs the other.
+inline int saves_the_other(const Attributes& /*attributes*/, int needed) {
+  return ((needed & 1) << 1) | ((needed & 2) >> 1);
+}
+
 // Correlation and its two gradients are the three derivatives of one trilinear form.
 template <class F>
 struct CorrelationRules {
   using Tensor = typename F::Tensor;
   using V = Symbol<F>;
 
-  static Rule<F> of_value() { return {saves, vjp, jvp}; }
+  static Rule<F> of_value() { return {saves_the_other, vjp, jvp}; }
   static Rule<F> of_gradients() {
     return {always<7>, gradients_vjp, gradients_jvp, nullptr, -1, 3};
   }
@@ -51,10 +56,6 @@ struct CorrelationRules {
                             int64_t wanted) {
     return gradients(call, {call.inputs[0], dx, dweight},
                      wanted & ((dweight.defined() ? 1 : 0) | (dx.defined() ? 2 : 0)));
-  }
-
-  static int saves(const Attributes& /*attributes*/, int needed) {
-    return ((needed & 1) << 1) | ((needed & 2) >> 1);
   }
 
   static Inputs<F> vjp(const Record<F>& call, const Outputs<F>& g, int needed) {

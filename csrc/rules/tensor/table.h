@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "rules/tensor/elementwise.h"
+#include "rules/tensor/product.h"
 #include "rules/tensor/reductions.h"
 #include "rules/tensor/rows.h"
 #include "rules/tensor/shaped.h"
@@ -28,6 +29,7 @@ std::vector<Rule<F>> make_rules() {
   named("_max_pool_backward") = unpooling_rule<F>();
   named("_embedding") = embedding_rule<F>();
   named("_embedding_backward") = embedding_backward_rule<F>();
+  named("_product") = ProductRule<F>::rule();
   named("_histc") = {.differentiable = 0};
   formulas::Formulas::each([&]<class Formula>(int /*place*/) {
     rules[op_of<Formula>().index] = FormulaRules<F, Formula>::of_value();

@@ -148,7 +148,7 @@ TensorResults run_tensor_kernel(const TensorOp& op, TensorArguments& arguments,
       call.inputs[i].port.constant = tensor.item<double>();
     } else {
       const int64_t single = collapsed_axes(op.inputs[i].extent, call.attributes.axes);
-      if (op.is_along_lines || op.is_shaped())
+      if (op.is_along_lines || (op.is_shaped() && !op.takes_strides))
         tensor = contiguous(tensor, operand_shape(op.inputs[i], shape, single));
       call.inputs[i] = array_of(tensor, dtype_of(op.inputs[i].role, dtype));
     }

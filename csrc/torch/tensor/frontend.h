@@ -30,6 +30,7 @@ struct TensorFrontend {
     return dtype(x) == to ? x : x.to(scalar_type_of(to));
   }
   static Tensor expand(const Tensor& x, const Shape& shape) { return x.expand_symint(shape); }
+  static Tensor transposed(const Tensor& x) { return x.transpose(-1, -2); }
 
   static Tensor without_leading(const Tensor& x, int count) {
     return count == 0 ? x : x.reshape_symint(x.sym_sizes().slice(count));

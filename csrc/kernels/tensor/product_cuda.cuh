@@ -1,0 +1,61 @@
+// The GPU's side of product.h. It brings the factors to a form that moves in whole chunks, and
+// chooses a kernel.
+#pragma once
+
+#include <cstdlib>
+#include <string_view>
+
+#include "kernels/tensor/product_hopper.cuh"
+#include "kernels/tensor/product_warps.cuh"
+
+namespace tensorad::cuda::tensor {
+
+// Gives the factor a stride of 1, and whole chunks for its others; by a copy, if need be.
+// Its runs must end with a whole chunk too, since the last one is read whole.
+template <class S>
+void align(const Context& context, const Product& job, Factor& x) {
+  const bool deep = x.lines == 1 || (job.depth > 1 && x.runs_deep());
+  int64_t& step = deep ? x.depth_stride : x.line_stride;
+  int64_t& pitch = deep ? x.line_stride : x.depth_stride;
+  const int64_t run = deep ? job.depth : x.lines;
+  const int64_t runs = deep ? x.lines : job.depth;
+  const int64_t padded = larger<int64_t>(divide_up(run, kChunk<S>), 1) * kChunk<S>;
+  if (run <= 1) step = 1;
+  if (runs <= 1) pitch = padded;
+  const bool is_whole = (run | pitch | x.batch_stride) % kChunk<S> == 0 && is_aligned(x.port);
+  if (step == 1 && pitch >= run && is_whole) return;
+  TensorCall copy{context, 0, x.port.dtype};
+  copy.sizes = {run, runs, x.batch_stride == 0 ? 1 : job.batch, 1, 1, 1, 1, 1};
+  copy.inputs[0] = {x.port, {step, pitch, x.batch_stride}};
+  x.port.data = context.allocate<S>(copy.sizes[2] * runs * padded);
+  step = 1;
+  pitch = padded;
+  if (x.batch_stride != 0) x.batch_stride = runs * padded;
+  copy.outputs[0] = {x.port, {step, pitch, x.batch_stride}};
+  if (job.depth > 0) map_formula(copy);
+}
+
+inline bool is_capped_at_sm80() {
+  const char* cap = std::getenv("TENSORAD_TENSOR_CORES");
+  if (cap == nullptr || *cap == 0) return false;
+  if (std::string_view(cap) != "sm80")
+    fail(Fault::kValue, "ops.product: TENSORAD_TENSOR_CORES must be sm80 or unset, but is ", cap);
+  return true;
+}
+
+template <class S>
+void run_product(const Context& context, Product job) {
+  align<S>(context, job, job.a);
+  align<S>(context, job, job.b);
+  const int processors = device_attribute(cudaDevAttrMultiProcessorCount);
+  if constexpr (std::same_as<S, Half>) {
+    // The copy engine's places have 32 bits.
+    const bool suits = job.a.lines > kBoxSide && job.b.lines > 2 * kBoxSide && job.depth > 0 &&
+                       (job.a.lines | job.b.lines | job.depth | job.batch) >> 30 == 0;
+    if (suits && !is_capped_at_sm80() && has_hopper_products())
+      return multiply_on_hopper(context, job, processors);
+  }
+  multiply_by_warps<S>(context, job, processors);
+}
+
+}  // namespace tensorad::cuda::tensor

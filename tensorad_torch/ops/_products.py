@@ -1,0 +1,132 @@
+"""Matrix products."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._library import ops as raw
+from ._arguments import checked_dim, floating, lowered
+from ._elementwise import add
+from ._public import public
+from ._settings import whole_number
+
+
+def _factors(label: str, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    a, b = lowered(floating(label, a)), lowered(floating(label, b))
+    if a.dtype is not b.dtype:
+        raise TypeError(
+            f"ops.{label}: the factors must have one dtype, but have {a.dtype} and {b.dtype}"
+        )
+    return a, b
+
+
+def _mismatch(label: str, rule: str, a: Tensor, b: Tensor) -> ValueError:
+    return ValueError(
+        f"ops.{label}: {rule}, but the shapes are {list(a.shape)} and {list(b.shape)}"
+    )
+
+
+def _by_rows(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weight.T + bias`, with all leading axes of `x` as the rows of one product."""
+    *leading, depth = x.shape
+    outputs = weight.shape[0]
+    result: Tensor = raw._product.default(
+        x.reshape(1, math.prod(leading), depth),
+        weight.unsqueeze(0),
+        None if bias is None else bias.expand(1, 1, outputs),
+    )
+    return result.view(*leading, outputs)
+
+
+@public
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    a, b = _factors("matmul", input, other)
+    if not a.dim() or not b.dim():
+        raise _mismatch("matmul", "both factors need an axis", a, b)
+    if a.shape[-1] != b.shape[-min(b.dim(), 2)]:
+        raise _mismatch("matmul", "the inner sizes must be equal", a, b)
+    if b.dim() <= 2:
+        return _by_rows(a, b.mT) if b.dim() == 2 else _by_rows(a, b[None]).squeeze(-1)
+    rows = a if a.dim() > 1 else a[None]
+    try:
+        batch = torch.broadcast_shapes(rows.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
+    except RuntimeError:
+        raise _mismatch("matmul", "the batches must broadcast", a, b) from None
+
+    def stacked(x: Tensor) -> Tensor:
+        return x.expand(*batch, *x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:])
+
+    result: Tensor = raw._product.default(stacked(rows), stacked(b).mT, None)
+    return result.view(*batch, *a.shape[-2:-1], b.shape[-1])
+
+
+@public
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    a, b = _factors("bmm", input, mat2)
+    if a.dim() != 3 or b.dim() != 3 or a.shape[0] != b.shape[0] or a.shape[2] != b.shape[1]:
+        raise _mismatch("bmm", "it takes [batch, m, k] and [batch, k, n]", a, b)
+    result: Tensor = raw._product.default(a, b.mT, None)
+    return result
+
+
+@public
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    x, weight = _factors("linear", input, weight)
+    if not x.dim() or weight.dim() not in (1, 2) or x.shape[-1] != weight.shape[-1]:
+        raise _mismatch("linear", "it takes [..., k] and a weight of [n, k] or [k]", x, weight)
+    if bias is not None:
+        bias = lowered(floating("linear", bias))
+        if bias.dtype is not x.dtype:
+            raise TypeError(f"ops.linear: bias must be {x.dtype}, but is {bias.dtype}")
+    if weight.dim() == 2 and (bias is None or bias.shape == weight.shape[:1]):
+        return _by_rows(x, weight, bias)
+    result = _by_rows(x, weight) if weight.dim() == 2 else _by_rows(x, weight[None]).squeeze(-1)
+    if bias is None:
+        return result
+    total = add(result, bias)
+    if total.shape != result.shape:
+        raise _mismatch("linear", "the result must keep its shape when bias is added", result, bias)
+    return total
+
+
+def _paired_axes(dims: Any, a: Tensor, b: Tensor) -> tuple[list[int], list[int]]:
+    if isinstance(dims, Tensor) and dims.numel() > 1:
+        dims = dims.tolist()
+    if not isinstance(dims, tuple | list):
+        count = whole_number("tensordot", "dims", dims, 0, min(a.dim(), b.dim()))
+        return list(range(a.dim() - count, a.dim())), list(range(count))
+    lists = [x if isinstance(x, Sequence) else [x] for x in dims]
+    if len(lists) != 2 or len(lists[0]) != len(lists[1]):
+        raise ValueError(
+            f"ops.tensordot: dims must be a count or two lists of one length, but is {dims}"
+        )
+    of_a = [checked_dim("tensordot", x, a.dim()) for x in lists[0]]
+    of_b = [checked_dim("tensordot", x, b.dim()) for x in lists[1]]
+    if len(set(of_a)) < len(of_a) or len(set(of_b)) < len(of_b):
+        raise ValueError(f"ops.tensordot: dims names an axis twice: {dims}")
+    if of_a and not (a.dim() and b.dim()):
+        raise _mismatch("tensordot", "both factors need an axis", a, b)
+    return of_a, of_b
+
+
+@public
+def tensordot(a: Tensor, b: Tensor, dims: int | Tensor | Sequence[Sequence[int]] = 2) -> Tensor:
+    a, b = _factors("tensordot", a, b)
+    of_a, of_b = _paired_axes(dims, a, b)
+    inner = []
+    for i, j in zip(of_a, of_b, strict=True):
+        if a.shape[i] != b.shape[j] and a.shape[i] != 1 and b.shape[j] != 1:
+            raise _mismatch("tensordot", f"the axes {i} and {j} must have one size", a, b)
+        inner.append(b.shape[j] if a.shape[i] == 1 else a.shape[i])
+
+    def as_lines(x: Tensor, paired: list[int]) -> tuple[Tensor, list[int]]:
+        free = [i for i in range(x.dim()) if i not in paired]
+        sizes = [x.shape[i] for i in free]
+        whole = x.permute(free + paired).expand(sizes + inner)
+        return whole.reshape(math.prod(sizes), math.prod(inner)), sizes
+
+    (rows, first), (columns, second) = as_lines(a, of_a), as_lines(b, of_b)
+    return _by_rows(rows, columns).view(first + second)
