@@ -20,6 +20,7 @@ FLOATS = (torch.float32, torch.float64, *HALVES)
 _SYMBOLIC: tuple[type[Any], ...] = (float, int, torch.SymInt, torch.SymFloat)
 _NUMBERS: tuple[type[Any], ...] = (*_SYMBOLIC, numbers.Real)
 _INTEGERS: tuple[type[Any], ...] = (int, torch.SymInt, numbers.Integral)
+_UNSAFE_VIEW = torch.ops.aten._unsafe_view.default
 
 
 def _refuse(label: str, found: object) -> TypeError:
@@ -145,6 +146,15 @@ def lowered(x: Tensor) -> Tensor:
     kind = "cuda" if x.is_cuda else "cpu"
     is_lowered = x.dtype is not torch.float64 and torch.is_autocast_enabled(kind)
     return x.to(torch.get_autocast_dtype(kind)) if is_lowered else x
+
+
+def shaped(result: Tensor, shape: Sequence[int]) -> Tensor:
+    """A new result in another shape. Autograd would refuse some in-place changes to a view.
+
+    It does not see changes to this as changes to `result`, so no rule may have saved that.
+    """
+    own: Tensor = _UNSAFE_VIEW(result, shape)
+    return own
 
 
 def checked_dim(label: str, dim: int, rank: int) -> int:

@@ -8,7 +8,16 @@ from torch import Tensor
 
 from .._checks import choose, refuse_unsupported
 from .._library import ops as raw
-from ._arguments import HALVES, Operand, check_shapes, common_dtype, floating, promoted, widened
+from ._arguments import (
+    HALVES,
+    Operand,
+    check_shapes,
+    common_dtype,
+    floating,
+    promoted,
+    shaped,
+    widened,
+)
 from ._elementwise import axpy, div, mul, neg
 from ._lines import log_softmax
 from ._public import public
@@ -134,7 +143,7 @@ def cross_entropy(
         x, target.long().unsqueeze(dim), weight, axes, ignore_index, label_smoothing
     )
     if mode is None:
-        result: Tensor = losses.squeeze(dim)
+        result: Tensor = shaped(losses, losses.squeeze(dim).shape)
     else:
         result = div(sum(losses), sum(shares)) if mode else sum(losses)
     return result.to(x.dtype)

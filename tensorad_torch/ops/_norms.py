@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._library import ops as raw
-from ._arguments import HALVES, check_shapes, floating, promoted, widened
+from ._arguments import HALVES, check_shapes, floating, promoted, shaped, widened
 from ._elementwise import add, axpy, div, mul, sqrt
 from ._lines import contiguous
 from ._public import public
@@ -38,7 +38,7 @@ def layer_norm(
     if len(shape) > 1:
         operands = [None if each is None else each.flatten(-len(shape)) for each in operands]
     result: Tensor = raw._layer_norm.default(*operands, 1, 0, real_number("layer_norm", "eps", eps))
-    result = result.view(x.shape) if len(shape) > 1 else result
+    result = shaped(result, x.shape) if len(shape) > 1 else result
     return result if result.dtype is x.dtype else result.to(x.dtype)
 
 

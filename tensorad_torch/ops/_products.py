@@ -8,14 +8,17 @@ import torch
 from torch import Tensor
 
 from .._library import ops as raw
-from ._arguments import checked_dim, floating, lowered
+from ._arguments import checked_dim, floating, lowered, shaped, widened
 from ._elementwise import add
 from ._public import public
+from ._reductions import sum
 from ._settings import whole_number
 
 
-def _factors(label: str, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    a, b = lowered(floating(label, a)), lowered(floating(label, b))
+def _factors(label: str, a: Tensor, b: Tensor, lowers: bool = True) -> tuple[Tensor, Tensor]:
+    a, b = floating(label, a), floating(label, b)
+    if lowers:
+        a, b = lowered(a), lowered(b)
     if a.dtype is not b.dtype:
         raise TypeError(
             f"ops.{label}: the factors must have one dtype, but have {a.dtype} and {b.dtype}"
@@ -30,15 +33,15 @@ def _mismatch(label: str, rule: str, a: Tensor, b: Tensor) -> ValueError:
 
 
 def _by_rows(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`x @ weight.T + bias`, with all leading axes of `x` as the rows of one product."""
-    *leading, depth = x.shape
-    outputs = weight.shape[0]
+    """`x @ weight.T + bias` as one product. The result has the leading axes of both."""
+    (*first, depth), second = x.shape, weight.shape[:-1]
+    columns = math.prod(second)
     result: Tensor = raw._product.default(
-        x.reshape(1, math.prod(leading), depth),
-        weight.unsqueeze(0),
-        None if bias is None else bias.expand(1, 1, outputs),
+        x.reshape(1, math.prod(first), depth),
+        weight.reshape(1, columns, depth),
+        None if bias is None else bias.expand(1, 1, columns),
     )
-    return result.view(*leading, outputs)
+    return shaped(result, (*first, *second))
 
 
 @public
@@ -49,7 +52,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     if a.shape[-1] != b.shape[-min(b.dim(), 2)]:
         raise _mismatch("matmul", "the inner sizes must be equal", a, b)
     if b.dim() <= 2:
-        return _by_rows(a, b.mT) if b.dim() == 2 else _by_rows(a, b[None]).squeeze(-1)
+        return _by_rows(a, b.t())
     rows = a if a.dim() > 1 else a[None]
     try:
         batch = torch.broadcast_shapes(rows.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
@@ -60,7 +63,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         return x.expand(*batch, *x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:])
 
     result: Tensor = raw._product.default(stacked(rows), stacked(b).mT, None)
-    return result.view(*batch, *a.shape[-2:-1], b.shape[-1])
+    return shaped(result, (*batch, *a.shape[-2:-1], b.shape[-1]))
 
 
 @public
@@ -81,11 +84,9 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         bias = lowered(floating("linear", bias))
         if bias.dtype is not x.dtype:
             raise TypeError(f"ops.linear: bias must be {x.dtype}, but is {bias.dtype}")
-    if weight.dim() == 2 and (bias is None or bias.shape == weight.shape[:1]):
+    if bias is None or bias.shape == weight.shape[:-1]:
         return _by_rows(x, weight, bias)
-    result = _by_rows(x, weight) if weight.dim() == 2 else _by_rows(x, weight[None]).squeeze(-1)
-    if bias is None:
-        return result
+    result = _by_rows(x, weight)
     total = add(result, bias)
     if total.shape != result.shape:
         raise _mismatch("linear", "the result must keep its shape when bias is added", result, bias)
@@ -114,19 +115,22 @@ def _paired_axes(dims: Any, a: Tensor, b: Tensor) -> tuple[list[int], list[int]]
 
 @public
 def tensordot(a: Tensor, b: Tensor, dims: int | Tensor | Sequence[Sequence[int]] = 2) -> Tensor:
-    a, b = _factors("tensordot", a, b)
-    of_a, of_b = _paired_axes(dims, a, b)
-    inner = []
+    of_a, of_b = _paired_axes(dims, floating("tensordot", a), floating("tensordot", b))
+    # Autocast widens these factors on a GPU. On the CPU it narrows them, unless no axis is left.
+    if a.is_cuda and a.dtype is not b.dtype:
+        a, b = widened(a), widened(b)
+    has_axes = a.dim() + b.dim() > 2 * len(of_a)
+    a, b = _factors("tensordot", a, b, lowers=has_axes and not a.is_cuda)
     for i, j in zip(of_a, of_b, strict=True):
-        if a.shape[i] != b.shape[j] and a.shape[i] != 1 and b.shape[j] != 1:
+        if a.shape[i] == b.shape[j]:
+            continue
+        if a.shape[i] != 1 and b.shape[j] != 1:
             raise _mismatch("tensordot", f"the axes {i} and {j} must have one size", a, b)
-        inner.append(b.shape[j] if a.shape[i] == 1 else a.shape[i])
+        a, b = sum(a, i, True, dtype=a.dtype), sum(b, j, True, dtype=b.dtype)
 
-    def as_lines(x: Tensor, paired: list[int]) -> tuple[Tensor, list[int]]:
+    def as_lines(x: Tensor, paired: list[int]) -> Tensor:
         free = [i for i in range(x.dim()) if i not in paired]
-        sizes = [x.shape[i] for i in free]
-        whole = x.permute(free + paired).expand(sizes + inner)
-        return whole.reshape(math.prod(sizes), math.prod(inner)), sizes
+        depth = math.prod([x.shape[i] for i in paired])
+        return x.permute(free + paired).reshape(*[x.shape[i] for i in free], depth)
 
-    (rows, first), (columns, second) = as_lines(a, of_a), as_lines(b, of_b)
-    return _by_rows(rows, columns).view(first + second)
+    return _by_rows(as_lines(a, of_a), as_lines(b, of_b))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._checks import refuse_unsupported
 from .._library import ops as raw
-from ._arguments import Operand, checked_dim, floating, promoted
+from ._arguments import Operand, checked_dim, floating, promoted, shaped
 from ._public import public
 from ._reductions import amax, amin
 from ._settings import real_number, unwrapped, whole_number
@@ -48,7 +48,7 @@ def embedding(
     result: Tensor = raw._embedding.default(
         weight[None], input.long().reshape(1, input.numel()), padding
     )
-    return result.view(*input.shape, width)
+    return shaped(result, (*input.shape, width))
 
 
 @public
@@ -59,7 +59,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     min, max = (real_number("histc", "a limit", unwrapped(each)) for each in (min, max))
     limits = (amin(x, 1, True), amax(x, 1, True)) if min == max and x.numel() else (None, None)
     counts: Tensor = raw._histc.default(x, *limits, bins, min, max)
-    return counts.squeeze(0)
+    return shaped(counts, (bins,))
 
 
 @public
@@ -71,10 +71,17 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     k = whole_number("topk", "k", k, 0, length)
     if not input.dim() and k == 0:
         raise ValueError("ops.topk: k must be 1 for a 0-d input, but is 0")
-    values, indices = (
-        each.view(*others, k).transpose(dim, -1).contiguous() if input.dim() else each.view(())
-        for each in raw._topk.default(x.reshape(math.prod(others), length), k, int(not largest))
-    )
+    values, indices = raw._topk.default(x.reshape(math.prod(others), length), k, int(not largest))
+
+    def placed(lines: Tensor) -> Tensor:
+        return (
+            lines.view(*others, k).transpose(dim, -1).contiguous()
+            if input.dim()
+            else lines.view(())
+        )
+
+    values, indices = placed(values), placed(indices)
+    values = shaped(values, values.shape)
     return torch.return_types.topk((values, indices))
 
 
@@ -89,4 +96,4 @@ def partition(x: Tensor, pivot: Operand) -> tuple[Tensor, Tensor]:
     (_, given), (_, constant), _ = promoted("partition", x, pivot, rounds=True)
     given = None if given is None else given.detach().to(x.device).reshape(1)
     values, _, below = raw._partition.default(x[None], given, constant)
-    return values.squeeze(0), below.squeeze(0)
+    return shaped(values, x.shape), shaped(below, ())

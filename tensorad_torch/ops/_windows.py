@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._checks import choose
 from .._library import ops as raw
-from ._arguments import HALVES, check_shapes, floating, lowered
+from ._arguments import HALVES, check_shapes, floating, lowered, shaped
 from ._elementwise import mul
 from ._lines import contiguous
 from ._public import public
@@ -85,7 +85,7 @@ def conv1d(
         None if bias is None else lowered(bias).reshape(1, groups, filters // groups, 1),
         *(filters // groups, outputs, taps, stride, zeros // 2, dilation),
     )
-    return result.view(*batch, filters, outputs)
+    return shaped(result, (*batch, filters, outputs))
 
 
 class _Pooling(NamedTuple):
@@ -144,7 +144,7 @@ def avg_pool1d(
         starts = torch.arange(pool.outputs, device=x.device) * pool.stride - pool.padding
         counts = (starts + pool.taps).clamp(max=x.shape[-1] + margin) - starts.clamp(min=-margin)
         result = mul(result, pool.taps / counts.to(x.dtype)).to(input.dtype)
-    return result.view(*x.shape[:-1], pool.outputs)
+    return shaped(result, (*x.shape[:-1], pool.outputs))
 
 
 @public
@@ -160,7 +160,8 @@ def max_pool1d(
     pool = _pooling("max_pool1d", input, kernel_size, stride, padding, dilation, ceil_mode)
     values, indices = raw._max_pool.default(_rows(input), *pool)
     shape = (*input.shape[:-1], pool.outputs)
-    return (values.view(shape), indices.view(shape)) if return_indices else values.view(shape)
+    values = shaped(values, shape)
+    return (values, indices.view(shape)) if return_indices else values
 
 
 def _check_has_axis(label: str, x: Tensor) -> None:
@@ -178,7 +179,7 @@ def moving_sum(x: Tensor, window: int) -> Tensor:
     window = _single("moving_sum", "window", window)
     pool = _Pooling(x.shape[-1], window, 1, window - 1, 1)
     result: Tensor = raw._correlate.default(_rows(x, 1, 1), None, None, 1, *pool, 1.0)
-    return result.view(x.shape)
+    return shaped(result, x.shape)
 
 
 @public
@@ -201,4 +202,4 @@ def stencil1d(x: Tensor, weights: Tensor | Sequence[float], iterations: int = 1)
     weights = weights.to(x.dtype).reshape(1, 1, 1, taps)
     for _ in range(iterations):
         lines = raw._correlate.default(lines, weights, None, 1, x.shape[-1], taps, 1, taps // 2, 1)
-    return lines.view(x.shape)
+    return shaped(lines, x.shape)

@@ -136,6 +136,30 @@ def test_a_norms_gradient_at_the_ends_of_the_range(values, kind, order, expected
         torch.testing.assert_close(gradient, x.new_tensor(expected))
 
 
+@every_differentiable_row
+def test_a_frozen_result_takes_a_trained_term_in_place(row, device):
+    """Autograd refuses that of a view."""
+    function, values = row.bind(tad.ops, row.tensors(SIZE, device))
+    with torch.no_grad():
+        result = function(*values)[0]
+    term = torch.ones_like(result, requires_grad=True)
+    result += 3 * term
+    assert torch.equal(torch.autograd.grad(result.sum(), term)[0], 3 * term.detach())
+
+
+@every_differentiable_row
+def test_a_change_to_a_result_never_spoils_its_gradient_in_silence(row, device):
+    function, values = row.bind(tad.ops, row.tensors(SIZE, device))
+    leaves = [x.requires_grad_() for x in values]
+    expected = torch.autograd.grad(function(*leaves)[0].sum(), leaves)
+    try:
+        found = torch.autograd.grad(function(*leaves)[0].add_(1).sum(), leaves)
+    except RuntimeError as error:
+        assert "modified by an inplace operation" in str(error)  # noqa: PT017
+    else:
+        torch.testing.assert_close(found, expected)
+
+
 def test_a_variance_may_be_changed_in_place(device):
     x = torch.randn(5, 3, device=device, requires_grad=True)
     torch.testing.assert_close(

@@ -129,6 +129,7 @@ CALLS = [
     ("linear", tensor(2, 0), tensor(3, 0), tensor(3)),
     ("tensordot", X, X[0]),
     ("tensordot", X, X[0], 0),
+    ("tensordot", torch.tensor([[torch.inf]]), torch.tensor([[2.0], [-1.0]]), 1),
     ("tensordot", X, X, 3 * ONE),
     ("tensordot", X, X[:, :1], [[-2, 0], [1, 0]]),
     ("tensordot", X, X, torch.tensor([[0, 2], [0, 2]])),

@@ -56,9 +56,17 @@ def test_the_kernels_of_sm_80(size, kind, monkeypatch):
     assert_exact(size, kind, "cuda")
 
 
+@pytest.mark.parametrize("dims", [1, 2])
+def test_autocast_treats_tensordot_as_pytorch_does(dims, device):
+    x = torch.full((3, 3), 256.0, device=device)
+    with torch.autocast(device, torch.bfloat16):
+        torch.testing.assert_close(tad.ops.tensordot(x, x, dims), torch.tensordot(x, x, dims))
+
+
 @pytest.mark.parametrize("kind", DTYPES, ids=str)
-def test_what_lies_beside_a_factor_is_not_read(kind, device):
-    a, b = whole_numbers(70, 45), whole_numbers(45, 131)
+@pytest.mark.parametrize(("rows", "columns", "depth"), [(70, 131, 45), (72, 136, 40)])
+def test_what_lies_beside_a_factor_is_not_read(rows, columns, depth, kind, device):
+    a, b = whole_numbers(rows, depth), whole_numbers(depth, columns)
 
     def among_nans(x):
         frame = torch.full((144, 144), torch.nan, dtype=kind, device=device)
