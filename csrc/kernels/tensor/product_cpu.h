@@ -121,7 +121,7 @@ class ProductTile {
       const V left = load(columns);
       const V right = load(columns + kChunk<S>);
       unrolled<kPatchRows>([&]<int kRow> {
-        const V factor = rows[kRow * kPitch];
+        const V factor = rows[int64_t{kRow} * kPitch];
         patch[kRow][0] += factor * left;
         patch[kRow][1] += factor * right;
       });
