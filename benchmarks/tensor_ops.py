@@ -25,7 +25,6 @@ class Op(NamedTuple):
     backward: int | None
     others: Callable[[int], list[tuple[int, ...]]] = lambda width: []
     dtype: torch.dtype = torch.float32
-    tolerance: float = 2e-3
 
 
 class Namesakes:
@@ -47,14 +46,7 @@ OPS = [
     Op("cumsum, axis 0", lambda lib, x: lib.cumsum(x, 0), 2, 2),
     Op("transposed copy", lambda lib, x: lib.contiguous(x.t()), 2, 0),
     Op("softmax", lambda lib, x: lib.softmax(x, 1), 2, 3),
-    Op(
-        "softmax, bfloat16",
-        lambda lib, x: lib.softmax(x, 1),
-        2,
-        3,
-        dtype=torch.bfloat16,
-        tolerance=3e-2,
-    ),
+    Op("softmax, bfloat16", lambda lib, x: lib.softmax(x, 1), 2, 3, dtype=torch.bfloat16),
     Op(
         "layer_norm",
         lambda lib, x, w, b: lib.layer_norm(x, x.shape[1:], w, b),
@@ -68,7 +60,6 @@ OPS = [
         2,
         3,
         lambda n: [(1, 1, 15)],
-        tolerance=3e-2,  # on a GPU, PyTorch's gradient by the weights has an error of 2e-3
     ),
     Op("avg_pool1d, 3 taps", lambda lib, x: lib.avg_pool1d(x[:, None], 3, 1, 1), 2, 2),
     Op("histc, 256 bins", lambda lib, x: lib.histc(x, 256, -4, 4), 1, None),
@@ -109,8 +100,11 @@ def _workloads(ops: list[Op], shape: Shape, device: torch.device) -> Iterator[Wo
         for suffix, passes in [("", op.forward), (", backward", op.backward)]:
             if passes is not None:
                 entrants = _entrants(op, shape, device, is_backward=bool(suffix))
+                # On a GPU, PyTorch's gradient by conv1d's weights has an error of 2e-3 itself.
+                has_rough_peer = "conv1d" in op.name and bool(suffix) and device.type == "cuda"
+                tolerance = 3e-2 if op.dtype.itemsize == 2 or has_rough_peer else 2e-3
                 yield Workload(
-                    op.name + suffix, str(list(shape)), entrants, op.tolerance, passes * size
+                    op.name + suffix, str(list(shape)), entrants, tolerance, passes * size
                 )
 
 
