@@ -77,7 +77,6 @@ def copy_bandwidth(device: torch.device) -> float:
     """Bytes read plus bytes written per second, by a copy far larger than the caches."""
     source = torch.rand(1 << (29 if device.type == "cuda" else 26), device=device)
     target = torch.empty_like(source)
-    _seconds(lambda: target.copy_(source), device)
     return 2 * source.nbytes / queued_seconds(lambda: target.copy_(source), device)
 
 

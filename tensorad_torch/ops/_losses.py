@@ -143,7 +143,7 @@ def cross_entropy(
         x, target.long().unsqueeze(dim), weight, axes, ignore_index, label_smoothing
     )
     if mode is None:
-        result: Tensor = shaped(losses, losses.squeeze(dim).shape)
+        result: Tensor = shaped(losses, shape)
     else:
         result = div(sum(losses), sum(shares)) if mode else sum(losses)
     return result.to(x.dtype)
