@@ -76,7 +76,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernel_target(avx512 SOURCES ${KERNEL_SOURCES} FLAGS ${avx512_flags})
   # Packs of several registers are quick only with the inlining of -O3.
   add_kernel_target(avx2_wide SOURCES ${USER_PAYOFF_SOURCE}
-                    FLAGS ${avx2_flags} -O3 -DTENSORAD_PACK_REGISTERS=2)
+                    FLAGS ${avx2_flags} -O3 -DTENSORAD_PACK_REGISTERS=8)
   add_kernel_target(avx512_wide SOURCES ${USER_PAYOFF_SOURCE}
                     FLAGS ${avx512_flags} -O3 -DTENSORAD_PACK_REGISTERS=4)
 endif()

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tensorad_torch import mc
+from tensorad_torch.mc._user import passes, plans
 
 from . import user_payoffs as own
 from .books import assert_close, f64
@@ -42,6 +43,14 @@ def test_random_graphs(seed, device):
     model = make_model([*MODELS, "gbm"][seed % 5], leaf, uneven, assets=[2, 3, 7][seed % 3])
     options = {"times": leaf("times", UNEVEN)} if uneven else {}
     assert_as_stepped(model, own.RandomPayoff(seed, leaf), leaf, True, paths=70, **options)
+
+
+@pytest.mark.parametrize("seed", range(96))
+def test_the_short_tape_of_a_gpu_on_the_cpu(seed, monkeypatch):
+    monkeypatch.setattr(passes, "_COSTLY", ())
+    for cache in ("_plans", "_programs"):
+        monkeypatch.setattr(plans, cache, plans._Cache())
+    test_random_graphs(seed, "cpu")
 
 
 @pytest.mark.sanitizer

@@ -93,6 +93,47 @@ struct ElementOf<Pack<T, W>> {
   using type = T;
 };
 
+// A pack of many registers as packs of kRegisters. A long formula takes it piece by piece, or the
+// compiler would do each step for every register, and spill them all.
+template <int kRegisters, class P>
+struct Pieces {
+  using T = Element<P>;
+  static constexpr int kLanes = smaller<int>(sizeof(P), kRegisters* kRegisterBytes) / sizeof(T);
+  static constexpr int kCount = sizeof(P) / sizeof(T) / kLanes;
+  using Piece = Pack<T, kLanes>;
+
+  [[gnu::always_inline]] static Piece get(const P& x, [[maybe_unused]] int i) {
+    if constexpr (kCount == 1) {
+      return x;
+    } else if constexpr (kRegisters == 1) {
+      return x.v.part[i];
+    } else {
+      Piece piece;
+      TENSORAD_UNROLL
+      for (int k = 0; k < kRegisters; ++k) piece.v.part[k] = x.v.part[(i * kRegisters) + k];
+      return piece;
+    }
+  }
+
+  [[gnu::always_inline]] static void set(P& x, [[maybe_unused]] int i, const Piece& piece) {
+    if constexpr (kCount == 1) {
+      x = piece;
+    } else if constexpr (kRegisters == 1) {
+      x.v.part[i] = piece.v;
+    } else {
+      TENSORAD_UNROLL
+      for (int k = 0; k < kRegisters; ++k) x.v.part[(i * kRegisters) + k] = piece.v.part[k];
+    }
+  }
+};
+
+// result = function(x...), where the result may be one of them.
+template <class P, class Function, class... Packs>
+[[gnu::always_inline]] inline void by_pieces(P& result, Function function, const Packs&... x) {
+  using Own = Pieces<2, P>;
+  for (int i = 0; i < Own::kCount; ++i) Own::set(result, i, function(Own::get(x, i)...));
+}
+
 template <class T, int W>
 T lane(const Pack<T, W>& x, int index) {
   return x.v[index];

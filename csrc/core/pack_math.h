@@ -13,7 +13,7 @@ namespace series {
 // exp(r) 2^n, for |r| <= ln(2) / 2 and `rounded` = kRounder + n. Overflow and gradual underflow
 // come from the scaling, which is one instruction of AVX-512 and otherwise two products.
 template <class T, int W>
-Pack<T, W> scaled_exp(Pack<T, W> r, Pack<T, W> rounded) {
+[[gnu::always_inline]] inline Pack<T, W> scaled_exp(Pack<T, W> r, Pack<T, W> rounded) {
 #ifdef __AVX512F__
   const auto scaled = [](auto growth, auto n) {
     if constexpr (kSingle<T>) {
@@ -33,13 +33,22 @@ Pack<T, W> scaled_exp(Pack<T, W> r, Pack<T, W> rounded) {
 }
 
 template <class T, int W>
-Pack<T, W> clamped(Pack<T, W> x, T bound) {
+[[gnu::always_inline]] inline Pack<T, W> clamped(Pack<T, W> x, T bound) {
 #ifdef __AVX512F__  // each gives its second operand if that is NaN
   const auto between = [](auto part, auto high) {
     if constexpr (kSingle<T>) {
       return _mm512_maskz_max_ps(0xffff, -high, _mm512_maskz_min_ps(0xffff, high, part));
     } else {
       return _mm512_maskz_max_pd(0xff, -high, _mm512_maskz_min_pd(0xff, high, part));
+    }
+  };
+  return Pack<T, W>::map(between, x, Pack<T, W>(bound));
+#elif defined(__AVX2__)
+  const auto between = [](auto part, auto high) {
+    if constexpr (kSingle<T>) {
+      return _mm256_max_ps(-high, _mm256_min_ps(high, part));
+    } else {
+      return _mm256_max_pd(-high, _mm256_min_pd(high, part));
     }
   };
   return Pack<T, W>::map(between, x, Pack<T, W>(bound));
@@ -52,7 +61,7 @@ Pack<T, W> clamped(Pack<T, W> x, T bound) {
 }  // namespace series
 
 template <class T, int W>
-Pack<T, W> abs(Pack<T, W> x) {
+[[gnu::always_inline]] inline Pack<T, W> abs(Pack<T, W> x) {
   using Bits = SameSizeInt<T>;
   return reinterpret<T>(reinterpret<Bits>(x) & std::numeric_limits<Bits>::max());
 }
@@ -69,17 +78,26 @@ Pack<T, W> sqrt(Pack<T, W> x) {
 
 template <class T, int W>
 Pack<T, W> exp(Pack<T, W> x) {
-  x = series::clamped(x, T(series::kSingle<T> ? 105 : 746));
-  const Pack<T, W> rounded = (x * T(kLog2E)) + series::kRounder<T>;
-  const Pack<T, W> n = rounded - series::kRounder<T>;
-  return series::scaled_exp((x - (n * T(series::kLn2High))) - (n * T(series::kLn2Low)), rounded);
+  const auto of_piece = [](auto piece) __attribute__((always_inline)) {
+    piece = series::clamped(piece, T(series::kSingle<T> ? 105 : 746));
+    const auto rounded = (piece * T(kLog2E)) + series::kRounder<T>;
+    const auto n = rounded - series::kRounder<T>;
+    return series::scaled_exp((piece - (n * T(series::kLn2High))) - (n * T(series::kLn2Low)),
+                              rounded);
+  };
+  by_pieces(x, of_piece, x);
+  return x;
 }
 
 template <class T, int W>
 Pack<T, W> exp2(Pack<T, W> x) {
-  x = series::clamped(x, T(series::kSingle<T> ? 151 : 1076));
-  const Pack<T, W> rounded = x + series::kRounder<T>;
-  return series::scaled_exp((x - (rounded - series::kRounder<T>)) * T(kLn2), rounded);
+  const auto of_piece = [](auto piece) __attribute__((always_inline)) {
+    piece = series::clamped(piece, T(series::kSingle<T> ? 151 : 1076));
+    const auto rounded = piece + series::kRounder<T>;
+    return series::scaled_exp((piece - (rounded - series::kRounder<T>)) * T(kLn2), rounded);
+  };
+  by_pieces(x, of_piece, x);
+  return x;
 }
 
 // log(x 2^-shift) for a positive, normal x. With x = m 2^e and m in [sqrt(1/2), sqrt(2)),

@@ -26,10 +26,21 @@ using Word = std::make_unsigned_t<SameSizeInt<T>>;
 template <class T>
 using Words = Lanes<Word<T>>;
 
-inline constexpr uint64_t kLowWord = 0xffffffffU;
+// A register of words, each in the low half of a 64-bit lane. The rounds ignore the high halves.
+struct LowWords {
+  using Bits = Pack<uint64_t, kRegisterBytes / sizeof(uint64_t)>;
+  using Halves = Pack<uint32_t, kRegisterBytes / sizeof(uint32_t)>;
+  static constexpr uint64_t kLow = 0xffffffffU;
 
-// The 64-bit product of each lane's low word with b.
-inline Lanes<uint64_t> multiply_low_words(Lanes<uint64_t> a, uint32_t b) {
+  Bits bits;
+
+  friend LowWords operator^(LowWords a, LowWords b) { return {a.bits ^ b.bits}; }
+  friend LowWords operator^(LowWords a, uint32_t b) {
+    return {a.bits ^ __builtin_bit_cast(Bits, Halves(b))};
+  }
+};
+
+inline void multiply_wide(LowWords a, uint32_t b, LowWords& high, LowWords& low) {
   const auto product = [&](auto x) {
 #ifdef __AVX512F__
     return _mm512_maskz_mul_epu32(0xff, __builtin_bit_cast(__m512i, x), _mm512_set1_epi64(b));
@@ -38,25 +49,11 @@ inline Lanes<uint64_t> multiply_low_words(Lanes<uint64_t> a, uint32_t b) {
 #elif defined(__SSE2__)
     return _mm_mul_epu32(__builtin_bit_cast(__m128i, x), _mm_set1_epi64x(b));
 #else
-    return (x & kLowWord) * b;
+    return (x & LowWords::kLow) * b;
 #endif
   };
-  return Lanes<uint64_t>::map(product, a);
-}
-
-inline void multiply_wide(Words<double> a, uint32_t b, Words<double>& high, Words<double>& low) {
-  const Lanes<uint64_t> product = multiply_low_words(a, b);
-  high = product >> 32;
-  low = product & kLowWord;
-}
-
-// Even and odd lanes are multiplied apart, and their halves interleaved again.
-inline void multiply_wide(Words<float> a, uint32_t b, Words<float>& high, Words<float>& low) {
-  const auto pairs = __builtin_bit_cast(Lanes<uint64_t>, a);
-  const Lanes<uint64_t> even = multiply_low_words(pairs, b);
-  const Lanes<uint64_t> odd = multiply_low_words(pairs >> 32, b);
-  high = __builtin_bit_cast(Words<float>, (even >> 32) | (odd & ~kLowWord));
-  low = __builtin_bit_cast(Words<float>, (even & kLowWord) | (odd << 32));
+  low.bits = LowWords::Bits::map(product, a.bits);
+  high.bits = low.bits >> 32;
 }
 #endif
 
@@ -93,11 +90,40 @@ class Philox {
       asm volatile("" : "+l"(key));
       return Philox(key).rounds(counter);
     }
-#endif
     return rounds(counter);
+#else
+    using Own = Pieces<1, W>;
+    for (int i = 0; i < Own::kCount; ++i) {
+      PhiloxBlock<LowWords::Bits> piece;
+      TENSORAD_UNROLL
+      for (int k = 0; k < 4; ++k)
+        piece.word[k] = __builtin_bit_cast(LowWords::Bits, Own::get(counter.word[k], i));
+      piece = of_register(piece, sizeof(Element<W>) == sizeof(uint32_t));
+      TENSORAD_UNROLL
+      for (int k = 0; k < 4; ++k)
+        Own::set(counter.word[k], i, __builtin_bit_cast(typename Own::Piece, piece.word[k]));
+    }
+    return counter;
+#endif
   }
 
  private:
+#ifndef __CUDACC__
+  // If each lane has two words, the odd ones go through the rounds apart from the even ones.
+  [[nodiscard, gnu::always_inline]] PhiloxBlock<LowWords::Bits> of_register(
+      const PhiloxBlock<LowWords::Bits>& counter, bool has_two_words) const {
+    const auto& [a, b, c, d] = counter.word;
+    const auto even = rounds<LowWords>({{{a}, {b}, {c}, {d}}});
+    PhiloxBlock<LowWords> odd{};
+    if (has_two_words) odd = rounds<LowWords>({{{a >> 32}, {b >> 32}, {c >> 32}, {d >> 32}}});
+    PhiloxBlock<LowWords::Bits> result;
+    TENSORAD_UNROLL
+    for (int k = 0; k < 4; ++k)
+      result.word[k] = (even.word[k].bits & LowWords::kLow) | (odd.word[k].bits << 32);
+    return result;
+  }
+#endif
+
   template <class W>
   [[nodiscard]] TENSORAD_INLINE PhiloxBlock<W> rounds(PhiloxBlock<W> counter) const {
     TENSORAD_UNROLL

@@ -35,9 +35,11 @@ struct Team {
     const V sum = team_sum(term);
     if (team_rank(0) == 0) add_own(bin, sum);
 #else
-    constexpr int kLanes = sizeof(V) / sizeof(Element<V>);
+    using Own = Pieces<1, V>;
+    auto sums = convert<double>(Own::get(term, 0));
+    for (int i = 1; i < Own::kCount; ++i) sums += convert<double>(Own::get(term, i));
     double sum = 0;
-    for (int i = 0; i < kLanes; ++i) sum += lane(term, i);
+    for (int i = 0; i < Own::kLanes; ++i) sum += lane(sums, i);
     add_own(bin, sum);
 #endif
   }

@@ -51,8 +51,8 @@ TENSORAD_INLINE void box_muller(float u, float cell, float& first, float& second
 #endif
 
 // Byte i of `high` above the lowest byte of `low`, less 2^15.
-template <class T>
-TENSORAD_INLINE Lanes<T> centred_cell(Words<T> high, int i, Words<T> low) {
+template <class T, class W>
+TENSORAD_INLINE auto centred_cell(W high, int i, W low) {
 #ifdef __CUDACC__
   int cell;  // a selector with its top bit set copies that byte's sign
   asm("prmt.b32 %0, %1, %2, %3;"
@@ -89,24 +89,56 @@ class PseudoRandom {
     return philox_(Block{{low_, Words<T>(index), high_, Words<T>(stream)}});
   }
 
-  // That block's draws.
-  TENSORAD_INLINE void normals(uint32_t index, uint32_t stream, V* draws) const {
+  // That block's draws. The CPU leaves those from `needed` on at zero; on the GPU, the compiler
+  // drops the ones that are not read.
+  TENSORAD_INLINE void normals(uint32_t index, uint32_t stream, V* draws,
+                               [[maybe_unused]] int needed = 2 * kPairs) const {
     const Block bits = block(index, stream);
+#ifdef __CUDACC__
     TENSORAD_UNROLL
     for (int i = 0; i < 2 * kPairs; i += 2) pair(bits, i / 2, draws[i], draws[i + 1]);
+#else
+    for (int i = 0; i < 2 * kPairs; i += 2) {
+      if (i < needed) {
+        pair(bits, i / 2, draws[i], draws[i + 1]);
+      } else {
+        draws[i] = draws[i + 1] = V();
+      }
+    }
+#endif
   }
 
   [[nodiscard]] TENSORAD_INLINE const Philox<kHoldsKeys>& philox() const { return philox_; }
   [[nodiscard]] TENSORAD_INLINE Words<T> low_word() const { return low_; }
   [[nodiscard]] TENSORAD_INLINE Words<T> high_word() const { return high_; }
 
+#ifdef __CUDACC__
   TENSORAD_INLINE static void pair(const Block& bits, int i, V& first, V& second) {
-    // Both are taken at the middle of their cell, so u is never 0 and no draw sits on 0.
-    const V u = (convert<T>(bits.word[i]) * T(0x1p-32)) + T(0x1p-33);
-    box_muller(u, centred_cell<T>(bits.word[3], i, bits.word[i]), first, second);
+    pair_of(bits.word[i], bits.word[3], i, first, second);
   }
+#else
+  [[gnu::flatten]] static void pair(const Block& bits, int i, V& first, V& second) {
+    using Given = Pieces<2, Words<T>>;
+    using Drawn = Pieces<2, V>;
+    for (int k = 0; k < Drawn::kCount; ++k) {
+      typename Drawn::Piece a;
+      typename Drawn::Piece b;
+      pair_of(Given::get(bits.word[i], k), Given::get(bits.word[3], k), i, a, b);
+      Drawn::set(first, k, a);
+      Drawn::set(second, k, b);
+    }
+  }
+#endif
 
  private:
+  // Both are taken at the middle of their cell, so u is never 0 and no draw sits on 0.
+  template <class W, class X>
+  TENSORAD_INLINE static void pair_of(const W& radius, const W& angles, int i, X& first,
+                                      X& second) {
+    const X u = (convert<T>(radius) * T(0x1p-32)) + T(0x1p-33);
+    box_muller(u, centred_cell<T>(angles, i, radius), first, second);
+  }
+
   Philox<kHoldsKeys> philox_;
   Words<T> low_{}, high_{};  // of the sample's number
 };

@@ -100,13 +100,13 @@ class Sampler {
   // One factor's draws for the steps from kBlockDraws * block on.
   template <bool kPseudo>
   TENSORAD_INLINE void along(int factor, int block, int mirror, V* draws) const {
-    fill<kPseudo>(block, factor, mirror, draws,
+    fill<kPseudo>(block, factor, sampling_.steps - (block * kBlockDraws), mirror, draws,
                   [&](int i) { return increment(factor, (block * kBlockDraws) + i); });
   }
 
   // One step's draws for the factors from kBlockDraws * block on.
   TENSORAD_INLINE void across(int step, int block, int mirror, V* draws) const {
-    fill<kIsPseudo>(step, block, mirror, draws,
+    fill<kIsPseudo>(step, block, sampling_.factors - (block * kBlockDraws), mirror, draws,
                     [&](int i) { return increment((block * kBlockDraws) + i, step); });
   }
 
@@ -147,12 +147,13 @@ class Sampler {
   }
 
   template <bool kPseudo, class Bridged>
-  TENSORAD_INLINE void fill(int index, int stream, int mirror, V* draws, Bridged bridged) const {
+  TENSORAD_INLINE void fill(int index, int stream, int needed, int mirror, V* draws,
+                            Bridged bridged) const {
     if (!kPseudo && sampling_.is_sobol()) {
       TENSORAD_UNROLL
       for (int i = 0; i < kBlockDraws; ++i) draws[i] = bridged(i);
     } else {
-      random_.normals(index, stream, draws);
+      random_.normals(index, stream, draws, needed);
     }
     if (mirror == 0) return;
     TENSORAD_UNROLL

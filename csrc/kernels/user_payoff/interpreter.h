@@ -20,6 +20,15 @@ class Interpreter {
   }
 
  private:
+  template <class Function, class... Operands>
+  static void compute(N& result, Function function, const Operands&... x) {
+    if constexpr (kDepth<N> == 0) {
+      by_pieces(result, function, x...);
+    } else {
+      result = function(x...);
+    }
+  }
+
   template <class Ports>
   TENSORAD_OUTLINE static void execute(const std::vector<user_payoff::Instruction>& routine,
                                        const double* constants, N* registers, Ports& ports) {
@@ -29,9 +38,12 @@ class Interpreter {
 #define TENSORAD_OPERANDS_1 registers[operands[0]]
 #define TENSORAD_OPERANDS_2 TENSORAD_OPERANDS_1, registers[operands[1]]
 #define TENSORAD_OPERANDS_3 TENSORAD_OPERANDS_2, registers[operands[2]]
-#define TENSORAD_COMPUTE(name, count)                   \
-  case Operation::name:                                 \
-    x = Arithmetic<N>::name(TENSORAD_OPERANDS_##count); \
+#define TENSORAD_COMPUTE(name, count)                                                             \
+  case Operation::name:                                                                           \
+    compute(                                                                                      \
+        x,                                                                                        \
+        []<class X>(const X& a, const auto&... rest) { return Arithmetic<X>::name(a, rest...); }, \
+        TENSORAD_OPERANDS_##count);                                                               \
     break;
 #define TENSORAD_READ(name, ...) \
   case Operation::name:          \

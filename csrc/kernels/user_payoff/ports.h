@@ -43,11 +43,19 @@ struct Ports {
     return dense(setup.parameters.inputs[kTerms].row(contract), k);
   }
   [[nodiscard]] TENSORAD_INLINE N schedule(int k) const { return dense(schedules, on_date(k)); }
-  [[nodiscard]] TENSORAD_INLINE N discount(int /*only*/) const { return quick_exp(-interest); }
   [[nodiscard]] TENSORAD_INLINE N restore(int k) const { return on_tape(k); }
   [[nodiscard]] TENSORAD_INLINE N count(int /*only*/) const { return N(steps_taken); }
   [[nodiscard]] TENSORAD_INLINE N share(int /*only*/) const { return N(share_of_life()); }
   [[nodiscard]] TENSORAD_INLINE N walk(int /*only*/) const { return N(draws); }
+
+  // All lanes have the same interest.
+  [[nodiscard]] TENSORAD_INLINE N discount(int /*only*/) const {
+    if constexpr (kTeamThreads == 1 && kDepth<S> == 0) {
+      return exp(-lane(interest, 0));
+    } else {
+      return quick_exp(-interest);
+    }
+  }
 
   [[nodiscard]] TENSORAD_INLINE N spot(int a) const {
     if constexpr (Model::kHasAssets) {

@@ -29,6 +29,16 @@ UserMemory reserve(const Pass& pass, int dates, TeamNeeds& needs) {
   return memory;
 }
 
+// The longer tape pays while it stays in the CPU's cache.
+template <class S>
+const Pass& sweep_back(const Program& program, int64_t dates) {
+  constexpr int64_t kCacheBytes = 256 << 10;
+  const Pass& taped = program.passes[user_payoff::kTaped];
+  const bool pays = kTeamThreads == 1 && taped.exists() &&
+                    taped.taped * dates * int64_t{sizeof(Lanes<S>)} <= kCacheBytes;
+  return pays ? taped : program.passes[user_payoff::kReverse];
+}
+
 template <class S, class Model>
 bool has_even_steps(const Setup<S, Model>& setup) {
   return !setup.is_uneven && setup.parameters.substeps == 1 && !setup.sampling.is_sobol() &&
@@ -51,7 +61,8 @@ struct UserEngine {
   template <bool kGradient, class S, class Model>
   static const double* choose_loop(const Call& call, const Setup<S, Model>& setup,
                                    const Program& program) {
-    const Pass& pass = program.passes[kGradient ? user_payoff::kReverse : user_payoff::kValue];
+    const Pass& pass = kGradient ? sweep_back<S>(program, setup.parameters.dates)
+                                 : program.passes[user_payoff::kValue];
     if constexpr (kDepth<S> == 0 && std::same_as<Model, Gbm<S>>) {
       const Pass& forward = kGradient ? program.passes[user_payoff::kTangent] : pass;
       if (forward.exists() && has_even_steps(setup) && !setup.wants(Ports<S, Model>::kSchedules))

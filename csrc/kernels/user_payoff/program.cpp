@@ -20,7 +20,8 @@ constexpr OperationRule kRules[] = {{"constant", Form::kConstant},
                                     TENSORAD_ARITHMETIC(TENSORAD_ARITHMETIC_RULE)
                                         TENSORAD_READS(TENSORAD_READ_RULE)
                                             TENSORAD_WRITES(TENSORAD_WRITE_RULE)};
-constexpr std::array<std::string_view, kPassKinds> kPassNames{"value", "reverse", "tangent"};
+constexpr std::array<std::string_view, kPassKinds> kPassNames{"value", "reverse", "tangent",
+                                                              "taped"};
 constexpr std::array<std::string_view, kRoutines> kRoutineNames{"start", "step", "finish",
                                                                 "step_back", "start_back"};
 constexpr size_t kMaxConstants = 1 << 16;

@@ -44,9 +44,10 @@ struct Pass {
   [[nodiscard]] bool exists() const { return !routines[kFinish].empty(); }
 };
 
-// The value alone; with gradients from a sweep back; and, where that is quicker, with tangents
-// that go forward, for even_steps.h.
-enum PassKind : uint8_t { kValue, kReverse, kTangent, kPassKinds };
+// The value alone; with gradients from a sweep back; where that is quicker, with tangents that go
+// forward, for even_steps.h; and for the CPU, with a sweep back that has costly results on its
+// tape.
+enum PassKind : uint8_t { kValue, kReverse, kTangent, kTaped, kPassKinds };
 
 struct Program {
   std::array<Pass, kPassKinds> passes;

@@ -14,6 +14,9 @@ _PORTS = {"term": "by_term", "schedule": "by_schedule", "time": "by_time"}
 # A sweep back costs about this many instructions a step more than its own routines.
 _SWEEP_COST = 40
 _MOST_TANGENT_NODES = 4096
+# On the CPU these cost more than a save and a restore.
+_COSTLY = {"spot", "discount", "divide", "inverse", "root", "power", "minimum", "maximum", "tanh"}
+_COSTLY |= {"exponential", "logarithm", "log_one_plus", "log_add_exp", "sigmoid", "softplus"}
 
 
 class Contract(NamedTuple):
@@ -37,14 +40,14 @@ def write_program(
     The derivatives are NaN unless the terms meet the `condition`.
     """
     passes = _Passes(contract, active, condition)
-    code = {
-        "value": lower(contract.graph, passes.value()),
-        "reverse": lower(contract.graph, passes.reverse()),
-    }
+    code = {"value": lower(contract.graph, passes.value())}
+    reverse = passes.reverse()
+    code["reverse"] = lower(contract.graph, passes.with_tape(reverse, ()))
     if has_tangents and (tangent := passes.tangent()):
         forward, back = lower(contract.graph, tangent), code["reverse"]
         if len(forward["step"]) <= len(back["step"]) + len(back["step_back"]) + _SWEEP_COST:
             code["tangent"] = forward
+    code["taped"] = lower(contract.graph, passes.with_tape(reverse, _COSTLY))
     return " ".join(
         line
         for name, routines in code.items()
@@ -143,7 +146,6 @@ class _Passes:
         )
         routines["start_back"] = Routine(writes=self._writes(kept.values(), at_start, ()))
         drop_unread(graph, routines)
-        self._tape(routines)
         return routines
 
     def tangent(self) -> Pass | None:
@@ -212,15 +214,31 @@ class _Passes:
                 writes.append((_PORTS[port], index, cotangent))
         return [(port, i, graph.apply("add", x, self.taint)) for port, i, x in writes]
 
-    def _tape(self, routines: Pass) -> None:
-        """The sweep back reads from a tape the changing states, as they were before each step."""
-        graph, back = self.graph, routines["step_back"]
-        read = [
-            graph.insert(node)
-            for node in graph.leaves(back.roots())
-            if node.operation == "variable" and node.label in self.states.following
-        ]
-        routines["step"].writes += [("save", k, x) for k, x in enumerate(read)]
+    def with_tape(self, routines: Pass, costly: Collection[str]) -> Pass:
+        """The sweep back reads from a tape the changing states, as they were before each step, and
+        the step's `costly` results. It works the rest out again."""
+        graph = self.graph
+        routines = {
+            name: Routine(dict(x.assignments), list(x.writes)) for name, x in routines.items()
+        }
+        step, back = routines["step"], routines["step_back"]
+
+        def is_state(node: Node) -> bool:
+            return node.operation == "variable" and node.label in self.states.following
+
+        varying = graph.depending(
+            step.roots(),
+            lambda x: (
+                is_state(x) or not (x.operands or x.operation in ("constant", "term", "variable"))
+            ),
+        )
+
+        def is_saved(x: int) -> bool:
+            return is_state(graph[x]) or (x in varying and graph[x].operation in costly)
+
+        read = [x for x in graph.reached(back.roots(), is_saved) if is_saved(x)]
+        step.writes += [("save", k, x) for k, x in enumerate(read)]
         back.substitute(
             graph, {x: graph.insert(Node("restore", (), k)) for k, x in enumerate(read)}
         )
+        return routines
