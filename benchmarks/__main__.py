@@ -17,6 +17,7 @@ from . import (
     heston,
     implied_vol,
     key_rates,
+    layers,
     local_vol,
     products,
     scenarios,
@@ -53,6 +54,7 @@ SUITES: dict[str, Callable[[torch.device], Iterable[Workload]]] = {
     "schedules": lambda device: [schedules.workload()] if device.type == "cpu" else [],
     **tensor_ops.SUITES,
     "matmul": products.workloads,
+    **layers.SUITES,
 }
 
 
@@ -82,15 +84,17 @@ def report(workload: Workload, results: list[Result], bandwidth: float) -> None:
 
 
 def report_as_rows(measured: Iterable[tuple[Workload, list[Result]]], bandwidth: float) -> None:
-    """For many workloads of one shape, whose first peer is eager PyTorch."""
+    """For many workloads of one kind, whose first peer is eager PyTorch."""
     gains = []
     for i, (workload, (ours, *peers)) in enumerate(measured):
         if i == 0:
             names = ["Op", "ms", "Peak MiB", "Share of copy", *(f"{x.name} / ours" for x in peers)]
-            print(f"\n### Tensor ops on {workload.description}\n\n| {' | '.join(names)} |")
+            print(f"\n### {workload.description}\n\n| {' | '.join(names)} |")
             print("|---|" + "--:|" * (len(names) - 1))
         moved = workload.bytes_moved
-        share = f"{moved / ours.seconds / bandwidth:.0%}" if moved else "a view"
+        share = (
+            f"{moved / ours.seconds / bandwidth:.0%}" if moved else "a view" if moved == 0 else ""
+        )
         ratios = [x.seconds / ours.seconds for x in peers]
         cells = [workload.name, f"{1e3 * ours.seconds:,.3f}", mebibytes(ours), share]
         print(f"| {' | '.join(cells + [f'{x:.2f}' for x in ratios])} |", flush=True)
@@ -121,7 +125,7 @@ def main() -> None:
 
     for name in options.only:
         measured = map(measure, SUITES[name](device))
-        if name in tensor_ops.SUITES:
+        if name in tensor_ops.SUITES | layers.SUITES:
             report_as_rows(measured, bandwidth)
         else:
             for workload, results in measured:

@@ -1,6 +1,6 @@
 """`tad.ops` against their namesakes, forward and backward, at one large shape and at odd ones."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -68,17 +68,15 @@ OPS = [
 ROW_OPS = [op for op in OPS if op.name not in ("exp", "sum", "histc, 256 bins")]
 
 
-def _entrants(op: Op, shape: Shape, device: torch.device, is_backward: bool) -> Iterator[Entrant]:
-    sizes = [shape, *op.others(shape[1])]
-    inputs = [
-        torch.randn(x, dtype=op.dtype, device=device, requires_grad=is_backward) for x in sizes
-    ]
-    plain = partial(op.call, Namesakes())
-    functions = {
-        OURS: partial(op.call, tad.ops),
-        "torch eager": plain,
-        "torch.compile": torch.compile(plain, dynamic=False),
-    }
+def one_way(
+    functions: Mapping[str, Callable[..., Tensor]],
+    shapes: Sequence[tuple[int, ...]],
+    dtype: torch.dtype,
+    device: torch.device,
+    is_backward: bool,
+) -> Iterator[Entrant]:
+    """Each function's forward or backward pass alone, on the same random tensors."""
+    inputs = [torch.randn(x, dtype=dtype, device=device, requires_grad=is_backward) for x in shapes]
     cotangent = None
 
     def forward(function: Callable[..., Tensor]) -> tuple[Tensor]:
@@ -93,6 +91,16 @@ def _entrants(op: Op, shape: Shape, device: torch.device, is_backward: bool) -> 
         yield Entrant(name, run, own_timer=partial(queued_seconds, run, device))
 
 
+def _entrants(op: Op, shape: Shape, device: torch.device, is_backward: bool) -> Iterator[Entrant]:
+    plain = partial(op.call, Namesakes())
+    functions = {
+        OURS: partial(op.call, tad.ops),
+        "torch eager": plain,
+        "torch.compile": torch.compile(plain, dynamic=False),
+    }
+    return one_way(functions, [shape, *op.others(shape[1])], op.dtype, device, is_backward)
+
+
 def _workloads(ops: list[Op], shape: Shape, device: torch.device) -> Iterator[Workload]:
     torch._functorch.config.donated_buffer = False  # so that a compiled backward can run again
     for op in ops:
@@ -104,7 +112,11 @@ def _workloads(ops: list[Op], shape: Shape, device: torch.device) -> Iterator[Wo
                 has_rough_peer = "conv1d" in op.name and bool(suffix) and device.type == "cuda"
                 tolerance = 3e-2 if op.dtype.itemsize == 2 or has_rough_peer else 2e-3
                 yield Workload(
-                    op.name + suffix, str(list(shape)), entrants, tolerance, passes * size
+                    op.name + suffix,
+                    f"Tensor ops on {list(shape)}",
+                    entrants,
+                    tolerance,
+                    passes * size,
                 )
 
 

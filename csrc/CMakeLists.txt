@@ -17,15 +17,21 @@ set(KERNEL_SOURCES
     kernels/options/black_scholes.cpp
     kernels/options/heston.cpp
     kernels/options/implied_vol.cpp
+    kernels/tensor/attention.cpp
     kernels/tensor/elementwise.cpp
     kernels/tensor/elementwise_backward.cpp
     kernels/tensor/embedding.cpp
+    kernels/tensor/grouping.cpp
     kernels/tensor/histogram.cpp
+    kernels/tensor/images.cpp
+    kernels/tensor/patterned.cpp
     kernels/tensor/product.cpp
     kernels/tensor/reductions.cpp
     kernels/tensor/rows.cpp
     kernels/tensor/scan.cpp
     kernels/tensor/selection.cpp
+    kernels/tensor/sparse.cpp
+    kernels/tensor/triangular.cpp
     kernels/tensor/windows.cpp)
 set(USER_PAYOFF_SOURCE kernels/user_payoff/price.cpp)
 
@@ -44,6 +50,7 @@ add_library(tensorad_kernels STATIC
     kernels/bonds/signatures.cpp
     kernels/montecarlo/signatures.cpp
     kernels/options/signatures.cpp
+    kernels/tensor/matrix_table.cpp
     kernels/tensor/shaped_table.cpp
     kernels/tensor/table.cpp
     kernels/user_payoff/program.cpp

@@ -1,6 +1,8 @@
 """Hand-written kernels for general models. Each takes the place of its namesake in PyTorch."""
 
+from ._attention import scaled_dot_product_attention
 from ._clipping import clip_grad_norm_
+from ._convolutions import conv1d, conv2d
 from ._elementwise import (
     abs,
     add,
@@ -34,7 +36,7 @@ from ._elementwise import (
 from ._lines import contiguous, cumsum, diff, log_softmax, permute_copy, softmax, transpose_copy
 from ._losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss
 from ._norms import batch_norm, layer_norm
-from ._products import bmm, linear, matmul, tensordot
+from ._products import bmm, layer_norm_linear, linear, matmul, tensordot
 from ._reductions import (
     amax,
     amin,
@@ -51,7 +53,14 @@ from ._reductions import (
     var,
 )
 from ._selection import embedding, histc, partition, topk
-from ._windows import avg_pool1d, conv1d, max_pool1d, moving_sum, stencil1d
+from ._structured import (
+    banded_matmul,
+    coo_matmul,
+    diagonal_matmul,
+    solve_triangular,
+    triangular_matmul,
+)
+from ._windows import avg_pool1d, max_pool1d, moving_sum, stencil1d
 
 __all__ = [
     "abs",
@@ -62,6 +71,7 @@ __all__ = [
     "argmin",
     "avg_pool1d",
     "axpy",
+    "banded_matmul",
     "batch_norm",
     "binary_cross_entropy_with_logits",
     "bmm",
@@ -69,9 +79,12 @@ __all__ = [
     "clip_grad_norm_",
     "contiguous",
     "conv1d",
+    "conv2d",
+    "coo_matmul",
     "cos",
     "cross_entropy",
     "cumsum",
+    "diagonal_matmul",
     "diff",
     "div",
     "dot",
@@ -83,6 +96,7 @@ __all__ = [
     "gt",
     "histc",
     "layer_norm",
+    "layer_norm_linear",
     "le",
     "linear",
     "log",
@@ -107,9 +121,11 @@ __all__ = [
     "permute_copy",
     "pow",
     "relu",
+    "scaled_dot_product_attention",
     "sigmoid",
     "sin",
     "softmax",
+    "solve_triangular",
     "sqrt",
     "std",
     "stencil1d",
@@ -119,6 +135,7 @@ __all__ = [
     "tensordot",
     "topk",
     "transpose_copy",
+    "triangular_matmul",
     "var",
     "where",
 ]

@@ -148,6 +148,29 @@ def lowered(x: Tensor) -> Tensor:
     return x.to(torch.get_autocast_dtype(kind)) if is_lowered else x
 
 
+def factors(label: str, a: Tensor, b: Tensor, lowers: bool = True) -> tuple[Tensor, Tensor]:
+    a, b = floating(label, a), floating(label, b)
+    if lowers:
+        a, b = lowered(a), lowered(b)
+    if a.dtype is not b.dtype:
+        raise TypeError(
+            f"ops.{label}: the factors must have one dtype, but have {a.dtype} and {b.dtype}"
+        )
+    return a, b
+
+
+def mismatch(label: str, rule: str, *tensors: Tensor) -> ValueError:
+    *first, last = (str(list(x.shape)) for x in tensors)
+    return ValueError(f"ops.{label}: {rule}, but the shapes are {', '.join(first)} and {last}")
+
+
+def broadcast(*shapes: Sequence[int]) -> tuple[int, ...]:
+    """It raises a RuntimeError if they do not. Equal shapes, the usual case, skip a slow call."""
+    if all(shape == shapes[0] for shape in shapes[1:]):
+        return tuple(shapes[0])
+    return tuple(torch.broadcast_shapes(*shapes))  # type: ignore[no-untyped-call]
+
+
 def shaped(result: Tensor, shape: Sequence[int]) -> Tensor:
     """A new result in another shape. Autograd would refuse some in-place changes to a view.
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._library import ops as raw
-from ._arguments import axis_bit, check_shapes, checked_dim, floating, widened
+from ._arguments import axis_bit, check_shapes, checked_dim, floating, shaped, widened
 from ._elementwise import sub
 from ._public import public
 from ._settings import whole_number
@@ -103,3 +103,8 @@ def permute_copy(input: Tensor, dims: Sequence[int]) -> Tensor:
             f"ops.permute_copy: dims must name each of {rank} axes once, but is {dims}"
         )
     return contiguous(input.permute(order))
+
+
+def reshaped_copy(result: Tensor, shape: Sequence[int]) -> Tensor:
+    """As `shaped`, for a result that its rule has saved."""
+    return shaped(contiguous(result), shape)

@@ -4,32 +4,25 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from .._library import ops as raw
-from ._arguments import checked_dim, floating, lowered, shaped, widened
+from ._arguments import (
+    broadcast,
+    check_shapes,
+    checked_dim,
+    factors,
+    floating,
+    lowered,
+    mismatch,
+    shaped,
+    widened,
+)
 from ._elementwise import add
+from ._norms import layer_norm
 from ._public import public
 from ._reductions import sum
 from ._settings import whole_number
-
-
-def _factors(label: str, a: Tensor, b: Tensor, lowers: bool = True) -> tuple[Tensor, Tensor]:
-    a, b = floating(label, a), floating(label, b)
-    if lowers:
-        a, b = lowered(a), lowered(b)
-    if a.dtype is not b.dtype:
-        raise TypeError(
-            f"ops.{label}: the factors must have one dtype, but have {a.dtype} and {b.dtype}"
-        )
-    return a, b
-
-
-def _mismatch(label: str, rule: str, a: Tensor, b: Tensor) -> ValueError:
-    return ValueError(
-        f"ops.{label}: {rule}, but the shapes are {list(a.shape)} and {list(b.shape)}"
-    )
 
 
 def _by_rows(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -46,18 +39,18 @@ def _by_rows(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 @public
 def matmul(input: Tensor, other: Tensor) -> Tensor:
-    a, b = _factors("matmul", input, other)
+    a, b = factors("matmul", input, other)
     if not a.dim() or not b.dim():
-        raise _mismatch("matmul", "both factors need an axis", a, b)
+        raise mismatch("matmul", "both factors need an axis", a, b)
     if a.shape[-1] != b.shape[-min(b.dim(), 2)]:
-        raise _mismatch("matmul", "the inner sizes must be equal", a, b)
+        raise mismatch("matmul", "the inner sizes must be equal", a, b)
     if b.dim() <= 2:
         return _by_rows(a, b.t())
     rows = a if a.dim() > 1 else a[None]
     try:
-        batch = torch.broadcast_shapes(rows.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
+        batch = broadcast(rows.shape[:-2], b.shape[:-2])
     except RuntimeError:
-        raise _mismatch("matmul", "the batches must broadcast", a, b) from None
+        raise mismatch("matmul", "the batches must broadcast", a, b) from None
 
     def stacked(x: Tensor) -> Tensor:
         return x.expand(*batch, *x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:])
@@ -68,18 +61,18 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 
 @public
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
-    a, b = _factors("bmm", input, mat2)
+    a, b = factors("bmm", input, mat2)
     if a.dim() != 3 or b.dim() != 3 or a.shape[0] != b.shape[0] or a.shape[2] != b.shape[1]:
-        raise _mismatch("bmm", "it takes [batch, m, k] and [batch, k, n]", a, b)
+        raise mismatch("bmm", "it takes [batch, m, k] and [batch, k, n]", a, b)
     result: Tensor = raw._product.default(a, b.mT, None)
     return result
 
 
 @public
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    x, weight = _factors("linear", input, weight)
+    x, weight = factors("linear", input, weight)
     if not x.dim() or weight.dim() not in (1, 2) or x.shape[-1] != weight.shape[-1]:
-        raise _mismatch("linear", "it takes [..., k] and a weight of [n, k] or [k]", x, weight)
+        raise mismatch("linear", "it takes [..., k] and a weight of [n, k] or [k]", x, weight)
     if bias is not None:
         bias = lowered(floating("linear", bias))
         if bias.dtype is not x.dtype:
@@ -89,8 +82,24 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     result = _by_rows(x, weight)
     total = add(result, bias)
     if total.shape != result.shape:
-        raise _mismatch("linear", "the result must keep its shape when bias is added", result, bias)
+        raise mismatch("linear", "the result must keep its shape when bias is added", result, bias)
     return total
+
+
+@public
+def layer_norm_linear(
+    x: Tensor,
+    norm_weight: Tensor | None,
+    norm_bias: Tensor | None,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`linear` of the `layer_norm` over the last axis. It runs the two in turn."""
+    check_shapes("layer_norm_linear", x.shape[-1:], norm_weight=norm_weight, norm_bias=norm_bias)
+    if not x.dim():
+        raise mismatch("layer_norm_linear", "x needs an axis", x, weight)
+    return linear(layer_norm(x, x.shape[-1:], norm_weight, norm_bias, eps), weight, bias)
 
 
 def _paired_axes(dims: Any, a: Tensor, b: Tensor) -> tuple[list[int], list[int]]:
@@ -109,7 +118,7 @@ def _paired_axes(dims: Any, a: Tensor, b: Tensor) -> tuple[list[int], list[int]]
     if len(set(of_a)) < len(of_a) or len(set(of_b)) < len(of_b):
         raise ValueError(f"ops.tensordot: dims names an axis twice: {dims}")
     if of_a and not (a.dim() and b.dim()):
-        raise _mismatch("tensordot", "both factors need an axis", a, b)
+        raise mismatch("tensordot", "both factors need an axis", a, b)
     return of_a, of_b
 
 
@@ -120,12 +129,12 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Tensor | Sequence[Sequence[int]]
     if a.is_cuda and a.dtype is not b.dtype:
         a, b = widened(a), widened(b)
     has_axes = a.dim() + b.dim() > 2 * len(of_a)
-    a, b = _factors("tensordot", a, b, lowers=has_axes and not a.is_cuda)
+    a, b = factors("tensordot", a, b, lowers=has_axes and not a.is_cuda)
     for i, j in zip(of_a, of_b, strict=True):
         if a.shape[i] == b.shape[j]:
             continue
         if a.shape[i] != 1 and b.shape[j] != 1:
-            raise _mismatch("tensordot", f"the axes {i} and {j} must have one size", a, b)
+            raise mismatch("tensordot", f"the axes {i} and {j} must have one size", a, b)
         a, b = sum(a, i, True, dtype=a.dtype), sum(b, j, True, dtype=b.dtype)
 
     def as_lines(x: Tensor, paired: list[int]) -> Tensor:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 from torch import Tensor
 
-from .._checks import choose
 from .._library import ops as raw
-from ._arguments import HALVES, check_shapes, floating, lowered, shaped
+from ._arguments import HALVES, floating, shaped
 from ._elementwise import mul
 from ._lines import contiguous
 from ._public import public
@@ -19,7 +18,7 @@ Size: TypeAlias = int | Sequence[int]
 _MOST = 2**30
 
 
-def _single(label: str, name: str, value: Any, low: int = 1) -> int:
+def window_size(label: str, name: str, value: Any, low: int = 1) -> int:
     if isinstance(value, tuple | list) and len(value) == 1:
         value = value[0]
     if isinstance(value, torch.SymInt):
@@ -37,55 +36,6 @@ def _check_lines(label: str, x: Tensor) -> None:
 
 def _rows(x: Tensor, *more: int) -> Tensor:
     return x.reshape(math.prod(x.shape[:-1]), *more, x.shape[-1])
-
-
-@public
-def conv1d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Size = 1,
-    padding: Size | str = 0,
-    dilation: Size = 1,
-    groups: int = 1,
-) -> Tensor:
-    _check_lines("conv1d", input)
-    stride, dilation = _single("conv1d", "stride", stride), _single("conv1d", "dilation", dilation)
-    groups = _single("conv1d", "groups", groups)
-    *batch, channels, length = input.shape
-    if (
-        floating("conv1d", weight).dim() != 3
-        or weight.shape[1] * groups != channels
-        or weight.shape[0] % groups
-        or not weight.shape[2]
-    ):
-        raise ValueError(
-            "ops.conv1d: weight must be [filters, channels / groups, taps], "
-            "with filters a multiple of groups, "
-            f"but has shape {list(weight.shape)} for {channels} channels in {groups} group(s)"
-        )
-    filters, each, taps = weight.shape
-    check_shapes("conv1d", (filters,), bias=bias)
-    reach = (taps - 1) * dilation
-    if isinstance(padding, str):
-        zeros = choose("ops.conv1d", "padding", padding, {"valid": 0, "same": reach})
-        if padding == "same" and stride != 1:
-            raise ValueError(f"ops.conv1d: padding 'same' needs a stride of 1, but it is {stride}")
-    else:
-        zeros = 2 * _single("conv1d", "padding", padding, 0)
-    if length + zeros <= reach:
-        raise ValueError(
-            f"ops.conv1d: the weight spans {reach + 1} elements, "
-            f"but the padded input has {length + zeros}"
-        )
-    outputs = (length + zeros - reach - 1) // stride + 1
-    result: Tensor = raw._correlate.default(
-        lowered(input).reshape(math.prod(batch), groups, each, length),
-        lowered(weight).reshape(groups, filters // groups, each, taps),
-        None if bias is None else lowered(bias).reshape(1, groups, filters // groups, 1),
-        *(filters // groups, outputs, taps, stride, zeros // 2, dilation),
-    )
-    return shaped(result, (*batch, filters, outputs))
 
 
 class _Pooling(NamedTuple):
@@ -106,10 +56,13 @@ def _pooling(
     ceil_mode: bool,
 ) -> _Pooling:
     _check_lines(label, x)
-    taps, dilation = _single(label, "kernel_size", size), _single(label, "dilation", dilation)
+    taps, dilation = (
+        window_size(label, "kernel_size", size),
+        window_size(label, "dilation", dilation),
+    )
     is_default = stride is None or (isinstance(stride, tuple | list) and not stride)
-    stride = taps if is_default else _single(label, "stride", stride)
-    padding, length = _single(label, "padding", padding, 0), x.shape[-1]
+    stride = taps if is_default else window_size(label, "stride", stride)
+    padding, length = window_size(label, "padding", padding, 0), x.shape[-1]
     if 2 * padding > taps:
         raise ValueError(
             f"ops.{label}: padding must be at most half of kernel_size, {taps}, but is {padding}"
@@ -117,7 +70,7 @@ def _pooling(
     span = (taps - 1) * dilation + 1
     last_start = length + 2 * padding - span
     if ceil_mode:  # one more window may start in the input, and run past the padding
-        last_start = torch.sym_min(last_start + stride - 1, length + padding - 1)  # type: ignore[no-untyped-call]
+        last_start = min(last_start + stride - 1, length + padding - 1)
     if last_start < 0 or length == 0:
         raise ValueError(
             f"ops.{label}: a window spans {span} elements, "
@@ -176,7 +129,7 @@ def moving_sum(x: Tensor, window: int) -> Tensor:
     Each sum is taken afresh, so a large or NaN element spoils only the windows that hold it.
     """
     _check_has_axis("moving_sum", x)
-    window = _single("moving_sum", "window", window)
+    window = window_size("moving_sum", "window", window)
     pool = _Pooling(x.shape[-1], window, 1, window - 1, 1)
     result: Tensor = raw._correlate.default(_rows(x, 1, 1), None, None, 1, *pool, 1.0)
     return shaped(result, x.shape)

@@ -14,57 +14,6 @@ import tensorad_torch as tad
 DTYPES = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
 
 
-class Plain:
-    """The namesakes, and the few ops that have none."""
-
-    clip_grad_norm_ = staticmethod(torch.nn.utils.clip_grad_norm_)
-
-    def __getattr__(self, name):
-        is_deprecated = name in ("tanh", "sigmoid")
-        return getattr(torch if is_deprecated else torch.nn.functional, name, None) or getattr(
-            torch, name
-        )
-
-    def axpy(self, alpha, x, y):
-        return alpha * x + y
-
-    def mul_add_relu(self, a, b, c):
-        return torch.relu(a * b + c)
-
-    def moving_sum(self, x, window):
-        windows = torch.nn.functional.pad(x, (window, 0)).unfold(-1, window, 1)[..., 1:, :]
-        return windows.sum(-1, dtype=x.dtype)
-
-    def histc(self, x, *arguments, **options):
-        """On a GPU, PyTorch's takes no halves."""
-        return torch.histc(x.cpu(), *arguments, **options).to(x.device)
-
-    def stencil1d(self, x, weights, iterations=1):
-        half = len(weights) // 2
-        for _ in range(iterations):
-            x = (
-                torch.nn.functional.pad(x, (half + 1, half)).unfold(-1, len(weights), 1)[..., 1:, :]
-                @ weights
-            )
-        return x
-
-    def partition(self, x, pivot):
-        return x[torch.argsort(~(x < pivot), stable=True)], (x < pivot).sum()
-
-    def topk(self, x, k, dim=-1, largest=True):
-        """PyTorch's leaves the order of equal elements open."""
-        found = x.sort(dim=dim, descending=largest, stable=True)
-        return torch.return_types.topk(
-            [each.narrow(dim, 0, k) if x.dim() else each for each in found]
-        )
-
-    def contiguous(self, x):
-        return x.clone(memory_format=torch.contiguous_format)
-
-
-plain = Plain()
-
-
 def normal(*shape):
     return torch.randn(shape, dtype=torch.float64)
 
@@ -303,12 +252,84 @@ def windows():
     yield row("stencil1d", lambda m, n: [normal(m, n), normal(5)], 2)
 
 
+def images():
+    def conv(channels, filters, each, taps, has_bias=True):
+        return lambda m, n: [
+            normal(2, channels, m + 2, n + 3),
+            normal(filters, each, *taps),
+            normal(filters),
+        ][: 2 + has_bias]
+
+    yield row("conv2d", conv(2, 2, 1, (3, 4), False), padding="same", groups=2)
+    yield row("conv2d", conv(2, 3, 2, (2, 3)), stride=(2, 3), padding=(1, 2), dilation=(2, 1))
+    yield row("conv2d", conv(3, 6, 3, (3, 2)), padding=1)
+    yield row("conv2d", conv(6, 12, 3, (2, 2)), stride=2, padding=(1, 0), dilation=2, groups=2)
+
+
+def attention():
+    name = "scaled_dot_product_attention"
+
+    def heads(of_queries, of_keys, mask=lambda m, n: []):
+        return lambda m, n: [
+            normal(2, of_queries, m, 3),
+            normal(2, of_keys, n, 3),
+            normal(2, of_keys, n, 2),
+            *mask(m, n),
+        ]
+
+    yield row(name, heads(2, 2))
+    yield row(name, heads(4, 2), is_causal=True, scale=0.75, enable_gqa=True)
+    yield row(name, heads(2, 1, lambda m, n: [flags(m, n)]), label="bools")
+    yield row(name, heads(2, 2, lambda m, n: [normal(2, 1, 1, n)]), label="a-trained-mask")
+    yield row(name, lambda m, n: [normal(m, 17), normal(n, 17), normal(n, 4)], label="unbatched")
+
+
+def structured():
+    """The references are dense, so a matrix's size stays small."""
+
+    def side(m):
+        return m if m < 200 else 200
+
+    def packed(m, n, *batch):
+        return [normal(*batch, side(m) * (side(m) + 1) // 2), normal(2, side(m), n)]
+
+    def entries(m, n):
+        rows, columns = side(m) + 1, side(m) + 2
+        indices = torch.stack([torch.randint(x, (3 * m,)) for x in (rows, columns)])
+        return [indices, normal(3 * m), normal(columns, n)]
+
+    def coo_matmul(library, indices, values, other):
+        return library.coo_matmul(indices, values, (other.shape[0] - 1, other.shape[0]), other)
+
+    def dominant(m, *batch):
+        return normal(*batch, side(m), side(m)) / (1 + side(m)) + torch.diag(positive(side(m)) + 1)
+
+    yield row("diagonal_matmul", lambda m, n: [normal(side(m)), normal(side(m), n)])
+    yield row("banded_matmul", lambda m, n: [normal(4, side(m)), normal(side(m), n)], 1)
+    yield row("banded_matmul", lambda m, n: [normal(side(n), 3, side(m)), normal(side(m))], 2)
+    yield row("triangular_matmul", packed, upper=False)
+    yield row("triangular_matmul", lambda m, n: packed(m, n, 2), upper=True)
+    yield Row("coo_matmul", coo_matmul, entries)
+    yield row("solve_triangular", lambda m, n: [dominant(m, 2), normal(2, side(m), n)], upper=False)
+    yield row(
+        "solve_triangular",
+        lambda m, n: [dominant(m), normal(2, n, side(m))],
+        upper=False,
+        left=False,
+        unitriangular=True,
+    )
+
+
 def products():
     yield row("matmul", lambda m, n: [normal(m, n), normal(n, 5)])
     yield row("matmul", lambda m, n: [normal(2, 1, 3, m), normal(3, m, n)], label="broadcast")
     yield row("matmul", lambda m, n: [normal(m), normal(2, m, n)], label="of-a-vector")
     yield row("bmm", lambda m, n: [normal(m, 2, n), normal(m, n, 3)])
     yield row("linear", lambda m, n: [normal(m, 2, 9), normal(n, 9), normal(n)])
+    yield row(
+        "layer_norm_linear",
+        lambda m, n: [normal(m, 9), normal(9), normal(9), normal(n, 9), normal(n)],
+    )
     yield row("tensordot", lambda m, n: [normal(m, 3, n), normal(n, 2, m)], ([0, 2], [2, 0]))
 
 
@@ -332,7 +353,7 @@ def selections():
 
 
 ROWS = [*elementwise(), *reductions(), *lines(), *norms(), *losses(), *windows(), *selections()]
-ROWS += products()
+ROWS += [*products(), *images(), *attention(), *structured()]
 every_row = pytest.mark.parametrize("row", ROWS, ids=str)
 every_differentiable_row = pytest.mark.parametrize(
     "row", [x for x in ROWS if x.has_gradient], ids=str

@@ -8,7 +8,8 @@ from torch.func import grad, hessian, jacfwd, jacrev, vmap
 import tensorad_torch as tad
 
 from ..contract.tools import RecordedOps
-from .table import evaluate, every_differentiable_row, every_row, plain
+from .namesakes import plain
+from .table import evaluate, every_differentiable_row, every_row
 
 SIZE = (2, 3)
 

@@ -5,7 +5,8 @@ import torch
 
 import tensorad_torch as tad
 
-from .table import named, plain
+from .namesakes import plain
+from .table import named
 
 pytestmark = [pytest.mark.cuda, pytest.mark.huge]
 WIDTH, TAIL = 4096, 2

@@ -12,7 +12,8 @@ import tensorad_torch as tad
 
 from ..contract.tools import assert_same_bits, values_and_gradients
 from ..streams import assert_replays_without_synchronising
-from .table import evaluate, every_differentiable_row, every_row, plain, raw_calls
+from .namesakes import plain
+from .table import evaluate, every_differentiable_row, every_row, raw_calls
 
 RAW_CALLS = raw_calls()
 every_raw_op = pytest.mark.parametrize("name", sorted(RAW_CALLS))
@@ -70,6 +71,16 @@ def test_compiles_to_one_graph_for_three_sizes(row, device):
     for size in [(5, 7), (6, 70), (33, 9)]:
         tensors = row.tensors(size, device)
         torch.testing.assert_close(evaluate(traced, None, tensors), evaluate(row, tad.ops, tensors))
+
+
+@every_row
+def test_traces_with_fixed_sizes(row):
+    torch.compiler.reset()
+    function = torch.compile(
+        lambda *x: row.call(tad.ops, *x), backend="eager", fullgraph=True, dynamic=False
+    )
+    tensors = row.tensors((5, 7))
+    torch.testing.assert_close(function(*tensors), row.call(plain, *tensors))
 
 
 @pytest.mark.parametrize("kind", [torch.float16, torch.float32, torch.float64], ids=str)

@@ -6,7 +6,8 @@ import torch
 import tensorad_torch as tad
 
 from ..contract.tools import assert_same_bits, error, poisoned_outputs
-from .table import DTYPES, ROWS, evaluate, every_row, plain
+from .namesakes import plain
+from .table import DTYPES, ROWS, evaluate, every_row
 
 every_dtype = pytest.mark.parametrize("kind", DTYPES, ids=lambda x: str(x)[6:])
 # Either side of a chunk, a team, a tile and a span, along each axis.

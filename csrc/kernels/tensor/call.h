@@ -10,7 +10,7 @@
 namespace tensorad {
 
 inline constexpr int kMaxRank = 8;
-inline constexpr int kMaxInputs = 5;
+inline constexpr int kMaxInputs = 8;
 inline constexpr int kMaxOutputs = 4;
 
 enum class Dtype : uint8_t { kFloat16, kBFloat16, kFloat32, kFloat64, kInt64, kBool };
@@ -42,8 +42,9 @@ struct Array {
 };
 
 // The axes of a shaped op's call are these letters, and each operand has some of them: batch,
-// groups, filters (o), channels, an input's length, the outputs along it (m), and taps (k).
-inline constexpr std::string_view kLetters = "bgoclmk";
+// groups, filters (o), channels, an input's length, the outputs along it (m), taps (k), and the
+// last three again down an image (h, n, j). Ops of other kinds say what they mean by them.
+inline constexpr std::string_view kLetters = "bgoclmkhnj";
 
 // An op takes those that its row in the table names.
 struct Attributes {
@@ -55,6 +56,7 @@ struct Attributes {
   double correction = 0;  // taken from the count that a mean divides by
   double limit = 0;       // the top of a range that starts at the parameter
   int64_t stride = 0, padding = 0, dilation = 0;
+  std::array<int64_t, 3> down{};               // those three, down an image
   std::array<double, kMaxInputs> constants{};  // stand for absent inputs
 
   [[nodiscard]] bool wants(int output) const { return (wanted >> output & 1) != 0; }
@@ -70,11 +72,11 @@ struct TensorCall {
   Attributes attributes;
   ByAxis sizes{1, 1, 1, 1, 1, 1, 1, 1};  // that the inputs broadcast to
   std::array<Array, kMaxInputs> inputs;
-  std::array<Array, kMaxOutputs> outputs;  // contiguous
+  std::array<Array, kMaxOutputs> outputs;          // contiguous
+  std::array<int64_t, kLetters.size()> letters{};  // a shaped op has these in place of `sizes`
 
-  [[nodiscard]] int64_t size(char letter) const {
-    return sizes[kLetters.size() - 1 - kLetters.find(letter)];
-  }
+  [[nodiscard]] int64_t size(char letter) const { return letters[kLetters.find(letter)]; }
+  int64_t& size(char letter) { return letters[kLetters.find(letter)]; }
 
   [[nodiscard]] int64_t count(int64_t axes = -1) const {
     int64_t product = 1;

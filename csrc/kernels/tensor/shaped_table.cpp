@@ -1,14 +1,16 @@
-// The rows of the table for windows, lookups, counts, selections and products.
+// The rows of the table for windows, lookups, counts and selections.
 #include <cmath>
 
-#include "core/error.h"
 #include "kernels/tensor/declare.h"
+#include "kernels/tensor/shaped_rows.h"
 
 namespace tensorad {
 
 // NOLINTBEGIN(misc-use-internal-linkage): each target defines them
 TENSORAD_TENSOR_KERNELS(correlate);
 TENSORAD_TENSOR_KERNELS(correlation_gradients);
+TENSORAD_TENSOR_KERNELS(correlate_images);
+TENSORAD_TENSOR_KERNELS(image_correlation_gradients);
 TENSORAD_TENSOR_KERNELS(pool_largest);
 TENSORAD_TENSOR_KERNELS(unpool);
 TENSORAD_TENSOR_KERNELS(take_rows);
@@ -16,39 +18,45 @@ TENSORAD_TENSOR_KERNELS(put_rows);
 TENSORAD_TENSOR_KERNELS(count_in_bins);
 TENSORAD_TENSOR_KERNELS(select_top);
 TENSORAD_TENSOR_KERNELS(partition_rows);
-TENSORAD_TENSOR_KERNELS(multiply_matrices);
 // NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 
 using enum Field;
-
-TensorOperand data(const char* name, const char* letters) {
-  return {.name = name, .letters = letters};
-}
-TensorOperand optional(const char* name, const char* letters) {
-  return {.name = name, .is_optional = true, .letters = letters};
-}
-TensorOperand integers(const char* name, const char* letters) {
-  return {.name = name, .role = Role::kIndex, .letters = letters};
-}
-
-void check_range(const TensorOp& op, const char* name, int64_t value, int64_t low, int64_t high) {
-  if (value < low || value > high)
-    fail(Fault::kValue, op.label(), ": ", name, " must be from ", low, " to ", high, ", but is ",
-         value);
-}
+using namespace shaped_rows;
 
 // With these bounds no place on a line overflows.
-void check_windows(const TensorOp& op, const TensorCall& call, bool /*on_host*/) {
+void check_axis(const TensorOp& op, int64_t length, int64_t outputs, int64_t taps,
+                const std::array<int64_t, 3>& steps) {
   constexpr int64_t kMost = int64_t{1} << 30;
+  const auto [stride, padding, dilation] = steps;
+  check_range(op, "stride", stride, 1, kMost);
+  check_range(op, "dilation", dilation, 1, kMost);
+  check_range(op, "padding", padding, 0, kMost);
+  check_range(op, "the window's size", taps, 1, kMost);
+  check_range(op, "the number of windows", outputs, 0, 1 + ((length + (2 * padding)) / stride));
+}
+
+void check_windows(const TensorOp& op, const TensorCall& call, bool /*on_host*/) {
   const Attributes& own = call.attributes;
-  check_range(op, "stride", own.stride, 1, kMost);
-  check_range(op, "dilation", own.dilation, 1, kMost);
-  check_range(op, "padding", own.padding, 0, kMost);
-  check_range(op, "the window's size", call.size('k'), 1, kMost);
-  check_range(op, "the number of windows", call.size('m'), 0,
-              1 + ((call.size('l') + (2 * own.padding)) / own.stride));
+  check_axis(op, call.size('l'), call.size('m'), call.size('k'),
+             {own.stride, own.padding, own.dilation});
+  if (op.takes(kDown)) check_axis(op, call.size('h'), call.size('n'), call.size('j'), own.down);
+}
+
+// Each factor's gradient needs the other.
+void check_image_gradients(const TensorOp& op, const TensorCall& call, bool on_host) {
+  check_windows(op, call, on_host);
+  const int64_t pairs = call.size('g') * call.size('c');
+  const int64_t sizes[] = {call.size('b') * pairs * call.size('h') * call.size('l'),
+                           call.size('o') * pairs};
+  for (int factor = 0; factor < 2; ++factor) {
+    if (call.attributes.wants(1 - factor) && sizes[factor] > 0 &&
+        call.inputs[1 + factor].port.data == nullptr) {
+      fail(Fault::kValue, op.label(), ": ", op.outputs[1 - factor].name, " needs ",
+           op.inputs[1 + factor].name, ", but that is None");
+    }
+  }
 }
 
 void check_pool(const TensorOp& op, const TensorCall& call, bool on_host) {
@@ -57,13 +65,9 @@ void check_pool(const TensorOp& op, const TensorCall& call, bool on_host) {
     fail(Fault::kValue, op.label(), ": a line of length 0 has no largest element");
 }
 
-void check_indices(const TensorOp& op, const TensorCall& call, bool on_host) {
-  const auto* indices = static_cast<const int64_t*>(call.inputs[1].port.data);
-  for (int64_t i = 0; on_host && i < call.size('g') * call.size('m'); ++i) {
-    if (indices[i] >= 0 && indices[i] < call.size('l')) continue;
-    fail(Fault::kIndex, op.label(), ": an index must be from 0 to ", call.size('l') - 1,
-         ", but number ", i, " is ", indices[i]);
-  }
+void check_lookup(const TensorOp& op, const TensorCall& call, bool on_host) {
+  if (on_host)
+    check_indices(op, "an index", call.inputs[1], call.size('g') * call.size('m'), call.size('l'));
 }
 
 void check_bins(const TensorOp& op, const TensorCall& call, bool /*on_host*/) {
@@ -85,84 +89,95 @@ void check_chosen(const TensorOp& op, const TensorCall& call, bool /*on_host*/) 
 std::vector<TensorOp> shaped_ops() {
   const TensorOperand line = data("input", "bl");
   const TensorOperand weight = optional("weight", "gock");  // the parameter, if it is absent
-  return {{.name = "_correlate",
-           .inputs = {data("input", "bgcl"), weight, optional("bias", "1go1")},
-           .outputs = {data("result", "bgom")},
-           .fields = {kStride, kPadding, kDilation, kParameter},
-           .kernels = &correlate_kernels,
-           .check = check_windows,
-           .given = "omk",
-           .independent = "bg"},
-          // An absent input is zero.
-          {.name = "_correlate_backward",
-           .inputs = {data("grad", "bgom"), optional("input", "bgcl"), weight},
-           .outputs = {data("by_input", "bgcl"), data("by_weight", "gock")},
-           .fields = {kWanted, kStride, kPadding, kDilation, kParameter},
-           .kernels = &correlation_gradients_kernels,
-           .check = check_windows,
-           .given = "clk",
-           .independent = "bg"},
-          {.name = "_max_pool",
-           .inputs = {line},
-           .outputs = {data("values", "bm"), integers("indices", "bm")},
-           .fields = {kStride, kPadding, kDilation},
-           .kernels = &pool_largest_kernels,
-           .check = check_pool,
-           .given = "mk",
-           .independent = "b"},
-          {.name = "_max_pool_backward",
-           .inputs = {data("grad", "bm"), integers("indices", "bm")},
-           .outputs = {data("by_input", "bl")},
-           .fields = {kStride, kPadding, kDilation},
-           .kernels = &unpool_kernels,
-           .check = check_pool,
-           .given = "lk",
-           .independent = "b"},
-          // The row at `padding` has no derivative. In mode 1 it reads as zero.
-          {.name = "_embedding",
-           .inputs = {data("weight", "glc"), integers("indices", "gm")},
-           .outputs = {data("result", "gmc")},
-           .fields = {kPadding, kMode},
-           .kernels = &take_rows_kernels,
-           .check = check_indices,
-           .independent = "mg"},
-          {.name = "_embedding_backward",
-           .inputs = {data("grad", "gmc"), integers("indices", "gm")},
-           .outputs = {data("by_weight", "glc")},
-           .fields = {kPadding},
-           .kernels = &put_rows_kernels,
-           .check = check_indices,
-           .given = "l",
-           .independent = "g"},
-          {.name = "_histc",
-           .inputs = {line, optional("lowest", "b1"), optional("highest", "b1")},
-           .outputs = {data("counts", "bk")},
-           .fields = {kParameter, kLimit},
-           .kernels = &count_in_bins_kernels,
-           .check = check_bins,
-           .given = "k",
-           .independent = "b"},
-          // Mode 1 takes the smallest.
-          {.name = "_topk",
-           .inputs = {line},
-           .outputs = {data("values", "bk"), integers("indices", "bk")},
-           .fields = {kMode},
-           .kernels = &select_top_kernels,
-           .check = check_chosen,
-           .given = "k",
-           .independent = "b"},
-          {.name = "_partition",
-           .inputs = {line, optional("pivot", "b")},
-           .outputs = {data("values", "bl"), integers("indices", "bl"), integers("below", "b")},
-           .fields = {kParameter},
-           .kernels = &partition_rows_kernels,
-           .independent = "b"},
-          {.name = "_product",
-           .inputs = {data("a", "bmk"), data("b", "bok"), optional("bias", "b1o")},
-           .outputs = {data("result", "bmo")},
-           .kernels = &multiply_matrices_kernels,
-           .independent = "b",
-           .takes_strides = true}};
+  return {
+      {.name = "_correlate",
+       .inputs = {data("input", "bgcl"), weight, optional("bias", "1go1")},
+       .outputs = {data("result", "bgom")},
+       .fields = {kStride, kPadding, kDilation, kParameter},
+       .kernels = &correlate_kernels,
+       .check = check_windows,
+       .given = "omk",
+       .independent = "bg"},
+      // An absent input is zero.
+      {.name = "_correlate_backward",
+       .inputs = {data("grad", "bgom"), optional("input", "bgcl"), weight},
+       .outputs = {data("by_input", "bgcl"), data("by_weight", "gock")},
+       .fields = {kWanted, kStride, kPadding, kDilation, kParameter},
+       .kernels = &correlation_gradients_kernels,
+       .check = check_windows,
+       .given = "clk",
+       .independent = "bg"},
+      {.name = "_correlate_images",
+       .inputs = {data("input", "bgchl"), data("weight", "gocjk"), optional("bias", "1go11")},
+       .outputs = {data("result", "bgonm")},
+       .fields = {kDown, kStride, kPadding, kDilation},
+       .kernels = &correlate_images_kernels,
+       .check = check_windows,
+       .given = "nm",
+       .independent = "bg"},
+      {.name = "_correlate_images_backward",
+       .inputs = {data("grad", "bgonm"), optional("input", "bgchl"), optional("weight", "gocjk")},
+       .outputs = {data("by_input", "bgchl"), data("by_weight", "gocjk")},
+       .fields = {kWanted, kDown, kStride, kPadding, kDilation},
+       .kernels = &image_correlation_gradients_kernels,
+       .check = check_image_gradients,
+       .given = "chljk",
+       .independent = "bg"},
+      {.name = "_max_pool",
+       .inputs = {line},
+       .outputs = {data("values", "bm"), integers("indices", "bm")},
+       .fields = {kStride, kPadding, kDilation},
+       .kernels = &pool_largest_kernels,
+       .check = check_pool,
+       .given = "mk",
+       .independent = "b"},
+      {.name = "_max_pool_backward",
+       .inputs = {data("grad", "bm"), integers("indices", "bm")},
+       .outputs = {data("by_input", "bl")},
+       .fields = {kStride, kPadding, kDilation},
+       .kernels = &unpool_kernels,
+       .check = check_pool,
+       .given = "lk",
+       .independent = "b"},
+      // The row at `padding` has no derivative. In mode 1 it reads as zero.
+      {.name = "_embedding",
+       .inputs = {data("weight", "glc"), integers("indices", "gm")},
+       .outputs = {data("result", "gmc")},
+       .fields = {kPadding, kMode},
+       .kernels = &take_rows_kernels,
+       .check = check_lookup,
+       .independent = "mg"},
+      {.name = "_embedding_backward",
+       .inputs = {data("grad", "gmc"), integers("indices", "gm")},
+       .outputs = {data("by_weight", "glc")},
+       .fields = {kPadding},
+       .kernels = &put_rows_kernels,
+       .check = check_lookup,
+       .given = "l",
+       .independent = "g"},
+      {.name = "_histc",
+       .inputs = {line, optional("lowest", "b1"), optional("highest", "b1")},
+       .outputs = {data("counts", "bk")},
+       .fields = {kParameter, kLimit},
+       .kernels = &count_in_bins_kernels,
+       .check = check_bins,
+       .given = "k",
+       .independent = "b"},
+      // Mode 1 takes the smallest.
+      {.name = "_topk",
+       .inputs = {line},
+       .outputs = {data("values", "bk"), integers("indices", "bk")},
+       .fields = {kMode},
+       .kernels = &select_top_kernels,
+       .check = check_chosen,
+       .given = "k",
+       .independent = "b"},
+      {.name = "_partition",
+       .inputs = {line, optional("pivot", "b")},
+       .outputs = {data("values", "bl"), integers("indices", "bl"), integers("below", "b")},
+       .fields = {kParameter},
+       .kernels = &partition_rows_kernels,
+       .independent = "b"}};
 }
 
 }  // namespace tensorad

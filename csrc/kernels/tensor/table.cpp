@@ -165,6 +165,7 @@ std::vector<TensorOp> make_ops() {
   });
   RowPrograms::each([&]<class P>(int place) { add_row_program<P>(ops, place); });
   std::ranges::move(shaped_ops(), std::back_inserter(ops));
+  std::ranges::move(matrix_ops(), std::back_inserter(ops));
   for (int index = 0; TensorOp& op : ops) op.index = index++;
   return ops;
 }

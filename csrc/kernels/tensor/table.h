@@ -22,6 +22,7 @@ enum class Field : uint8_t {
   kStride,
   kPadding,
   kDilation,
+  kDown,
   kDropsAxes  // not of Attributes: a front end takes `axes` out of the results' shapes
 };
 
@@ -69,6 +70,7 @@ inline int64_t collapsed_axes(Extent extent, int64_t axes) {
 }
 
 std::vector<TensorOp> shaped_ops();
+std::vector<TensorOp> matrix_ops();
 const std::vector<TensorOp>& tensor_ops();
 const TensorOp& find_tensor_op(std::string_view name);
 

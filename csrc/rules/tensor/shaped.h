@@ -17,11 +17,23 @@ inline int saves_the_other(const Attributes& /*attributes*/, int needed) {
   return ((needed & 1) << 1) | ((needed & 2) >> 1);
 }
 
-// Correlation and its two gradients are the three derivatives of one trilinear form.
 template <class F>
+typename F::Tensor sum_of_present(const typename F::Tensor& a, const typename F::Tensor& b) {
+  if (!a.defined() || !b.defined()) return a.defined() ? a : b;
+  return (Symbol<F>(a) + Symbol<F>(b)).tensor;
+}
+
+// a b^T, for batches of matrices.
+template <class F>
+typename F::Tensor times_transposed(const typename F::Tensor& a, const typename F::Tensor& b) {
+  static const TensorOp& product = find_tensor_op("_product");
+  return F::call(product, {a, b}, {})[0];
+}
+
+// Correlation and its two gradients are the three derivatives of one trilinear form.
+template <class F, bool kOfImages>
 struct CorrelationRules {
   using Tensor = typename F::Tensor;
-  using V = Symbol<F>;
 
   static Rule<F> of_value() { return {saves_the_other, vjp, jvp}; }
   static Rule<F> of_gradients() {
@@ -29,26 +41,27 @@ struct CorrelationRules {
   }
 
  private:
-  static Tensor sum(const Tensor& a, const Tensor& b) {
-    if (!a.defined() || !b.defined()) return a.defined() ? a : b;
-    return (V(a) + V(b)).tensor;
-  }
+  static constexpr const char* kValueOp = kOfImages ? "_correlate_images" : "_correlate";
+  static constexpr const char* kGradientsOp =
+      kOfImages ? "_correlate_images_backward" : "_correlate_backward";
+
+  static Tensor sum(const Tensor& a, const Tensor& b) { return sum_of_present<F>(a, b); }
 
   // The change of the result, from those of the input and the weight. Any may be absent.
   static Tensor change(const Record<F>& call, const Tensor& x, const Tensor& weight,
                        const Tensor& dx, const Tensor& dweight) {
     const auto term = [&](const Tensor& a, const Tensor& b) {
-      return alike(call, "_correlate", {a, b}, call.attributes)[0];
+      return alike(call, kValueOp, {a, b}, call.attributes)[0];
     };
-    return sum(dx.defined() ? term(dx, weight) : Tensor(),
+    // Along lines, an absent weight is a constant.
+    return sum(dx.defined() && (weight.defined() || !kOfImages) ? term(dx, weight) : Tensor(),
                dweight.defined() && x.defined() ? term(x, dweight) : Tensor());
   }
 
   static Outputs<F> gradients(const Record<F>& call, const Inputs<F>& inputs, int64_t wanted) {
     Attributes attributes = call.attributes;
     attributes.wanted = wanted;
-    return (wanted & 3) == 0 ? Outputs<F>()
-                             : alike(call, "_correlate_backward", inputs, attributes);
+    return (wanted & 3) == 0 ? Outputs<F>() : alike(call, kGradientsOp, inputs, attributes);
   }
 
   // The gradients, if the input and the weight were these changes to them.
@@ -59,14 +72,14 @@ struct CorrelationRules {
   }
 
   static Inputs<F> vjp(const Record<F>& call, const Outputs<F>& g, int needed) {
-    constexpr int64_t kBatchAndOutputs = 0b1001;
+    constexpr int64_t kBatchAndOutputs = kOfImages ? 0b10011 : 0b1001;
     const Outputs<F> found = gradients(call, {g[0], call.inputs[0], call.inputs[1]}, needed & 3);
     return {found[0], found[1], (needed & 4) != 0 ? sum_over<F>(g[0], kBatchAndOutputs) : Tensor()};
   }
 
   static Outputs<F> jvp(const Record<F>& call, const Inputs<F>& t) {
-    const typename F::Shape shape{call.letter('b'), call.letter('g'), call.letter('o'),
-                                  call.letter('m')};
+    typename F::Shape shape;
+    for (const char letter : call.op->outputs[0].letters) shape.push_back(call.letter(letter));
     return {sum(change(call, call.inputs[0], call.inputs[1], t[0], t[1]),
                 t[2].defined() ? F::expand(t[2], shape) : Tensor())};
   }

@@ -6,9 +6,10 @@
 //   call(op, inputs, attributes)       through everything that watches ops; a shaped op also
 //                                      takes a Shape, with the size of each letter
 //   dtype(x), rounded(number, dtype), known(size)   known is an optional integer
-//   cast(x, dtype), expand(x, shape), without_leading(x, count), transposed(x)
+//   cast(x, dtype), expand(x, shape), reshape(x, shape), without_leading(x, count), transposed(x)
 //   scalar(number or Size, like)       a 0-d tensor of like's dtype and device
 //   both(a, b), either(a, b), differs(indices, integer)      bools
+//   is_lower(rows, columns, lead, like)   bools, true where column <= row + lead
 //   is_position(indices, size, axis), gather(x, indices, axis), scatter(x, indices, axis, shape)
 #pragma once
 

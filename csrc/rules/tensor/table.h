@@ -3,11 +3,13 @@
 
 #include <vector>
 
+#include "rules/tensor/attention.h"
 #include "rules/tensor/elementwise.h"
 #include "rules/tensor/product.h"
 #include "rules/tensor/reductions.h"
 #include "rules/tensor/rows.h"
 #include "rules/tensor/shaped.h"
+#include "rules/tensor/structured.h"
 
 namespace tensorad::tensor_rules {
 
@@ -23,13 +25,22 @@ std::vector<Rule<F>> make_rules() {
   named("_logsumexp") = SlopeRule<F, formulas::LogSumExpSlope>::rule();
   named("_norm") = SlopeRule<F, formulas::NormSlope>::rule();
   named("_cumsum") = scan_rule<F>();
-  named("_correlate") = CorrelationRules<F>::of_value();
-  named("_correlate_backward") = CorrelationRules<F>::of_gradients();
+  named("_correlate") = CorrelationRules<F, false>::of_value();
+  named("_correlate_backward") = CorrelationRules<F, false>::of_gradients();
+  named("_correlate_images") = CorrelationRules<F, true>::of_value();
+  named("_correlate_images_backward") = CorrelationRules<F, true>::of_gradients();
   named("_max_pool") = named("_topk") = named("_partition") = selection_rule<F>();
   named("_max_pool_backward") = unpooling_rule<F>();
   named("_embedding") = embedding_rule<F>();
   named("_embedding_backward") = embedding_backward_rule<F>();
   named("_product") = ProductRule<F>::rule();
+  named("_attend") = attention_rule<F>();
+  named("_attend_backward") = attention_backward_rule<F>();
+  named("_patterned_product") = StructuredRules<F, false>::of_product();
+  named("_patterned_outer") = StructuredRules<F, false>::of_outer();
+  named("_sparse_product") = StructuredRules<F, true>::of_product();
+  named("_sparse_outer") = StructuredRules<F, true>::of_outer();
+  named("_solve_triangular") = SolveRule<F>::rule();
   named("_histc") = {.differentiable = 0};
   formulas::Formulas::each([&]<class Formula>(int /*place*/) {
     rules[op_of<Formula>().index] = FormulaRules<F, Formula>::of_value();

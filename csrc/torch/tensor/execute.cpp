@@ -136,8 +136,10 @@ TensorResults run_tensor_kernel(const TensorOp& op, TensorArguments& arguments,
                   op.formula,
                   dtype,
                   arguments.attributes};
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    call.sizes[axis] = shape[shape.size() - 1 - axis].expect_int();
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    (op.is_shaped() ? call.letters[dim] : call.sizes[shape.size() - 1 - dim]) =
+        shape[dim].expect_int();
+  }
   const int first_constant = static_cast<int>(op.inputs.size()) - op.constant_count();
   for (int i = 0; i < std::ssize(op.inputs); ++i) {
     Tensor& tensor = arguments.inputs[i];

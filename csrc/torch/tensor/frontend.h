@@ -30,6 +30,7 @@ struct TensorFrontend {
     return dtype(x) == to ? x : x.to(scalar_type_of(to));
   }
   static Tensor expand(const Tensor& x, const Shape& shape) { return x.expand_symint(shape); }
+  static Tensor reshape(const Tensor& x, const Shape& shape) { return x.reshape_symint(shape); }
   static Tensor transposed(const Tensor& x) { return x.transpose(-1, -2); }
 
   static Tensor without_leading(const Tensor& x, int count) {
@@ -42,6 +43,12 @@ struct TensorFrontend {
   static Tensor both(const Tensor& a, const Tensor& b) { return a.logical_and(b); }
   static Tensor either(const Tensor& a, const Tensor& b) { return a.logical_or(b); }
   static Tensor differs(const Tensor& indices, int64_t index) { return indices.ne(index); }
+
+  static Tensor is_lower(const Size& rows, const Size& columns, const Size& lead,
+                         const Tensor& like) {
+    const auto options = like.options().dtype(at::kLong);
+    return at::arange(columns, options).le(at::arange(lead, rows + lead, options).unsqueeze(1));
+  }
 
   static Tensor is_position(const Tensor& indices, const Size& size, int axis) {
     Shape shape(axis + 1, 1);

@@ -47,6 +47,11 @@ void for_each_scalar(const TensorOp& op, Owner& arguments, Visit visit) {
       case Field::kDilation:
         visit("dilation", attributes.dilation);
         break;
+      case Field::kDown:
+        visit("stride_down", attributes.down[0]);
+        visit("padding_down", attributes.down[1]);
+        visit("dilation_down", attributes.down[2]);
+        break;
       case Field::kDropsAxes:
         visit("drops_axes", arguments.drops_axes);
         break;
@@ -71,7 +76,8 @@ std::string schema(const TensorOp& op) {
 }
 
 size_t argument_count(const TensorOp& op) {
-  return op.inputs.size() + op.given.size() + op.fields.size() + op.constant_count();
+  const size_t scalars = op.fields.size() + (op.takes(Field::kDown) ? 2 : 0);
+  return op.inputs.size() + op.given.size() + scalars + op.constant_count();
 }
 
 class BoxedHandler final : public c10::OperatorKernel {

@@ -1,32 +1,12 @@
-"""Modules on `tad.ops`. Each is its namesake in `torch.nn`, with the same arguments and state."""
+"""Modules that are one op each."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import ops
-
-__all__ = [
-    "GELU",
-    "AvgPool1d",
-    "BCEWithLogitsLoss",
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "BatchNorm3d",
-    "Conv1d",
-    "CrossEntropyLoss",
-    "Embedding",
-    "LayerNorm",
-    "Linear",
-    "LogSoftmax",
-    "MSELoss",
-    "MaxPool1d",
-    "ReLU",
-    "Sigmoid",
-    "Softmax",
-    "Tanh",
-]
+from .. import ops
 
 
 class ReLU(torch.nn.ReLU):
@@ -99,17 +79,47 @@ class Linear(torch.nn.Linear):
         return ops.linear(input, self.weight, self.bias)
 
 
+class LayerNormLinear(torch.nn.Module):
+    """`norm` and then `linear`, through `ops.layer_norm_linear`."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        eps: float = 1e-5,
+        device: Any = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.norm = LayerNorm(in_features, eps, bias=bias, device=device, dtype=dtype)
+        self.linear = Linear(in_features, out_features, bias, device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        norm, linear = self.norm, self.linear
+        return ops.layer_norm_linear(
+            input, norm.weight, norm.bias, linear.weight, linear.bias, norm.eps
+        )
+
+
+def _convolved(
+    op: Callable[..., Tensor], layer: torch.nn.modules.conv._ConvNd, x: Tensor
+) -> Tensor:
+    padding = layer.padding
+    if layer.padding_mode != "zeros":
+        x = torch.nn.functional.pad(x, layer._reversed_padding_repeated_twice, layer.padding_mode)
+        padding = (0,)
+    return op(x, layer.weight, layer.bias, layer.stride, padding, layer.dilation, layer.groups)
+
+
 class Conv1d(torch.nn.Conv1d):
     def forward(self, input: Tensor) -> Tensor:
-        padding = self.padding
-        if self.padding_mode != "zeros":
-            input = torch.nn.functional.pad(
-                input, self._reversed_padding_repeated_twice, self.padding_mode
-            )
-            padding = (0,)
-        return ops.conv1d(
-            input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
-        )
+        return _convolved(ops.conv1d, self, input)
+
+
+class Conv2d(torch.nn.Conv2d):
+    def forward(self, input: Tensor) -> Tensor:
+        return _convolved(ops.conv2d, self, input)
 
 
 class AvgPool1d(torch.nn.AvgPool1d):

@@ -1,0 +1,311 @@
+// Attention's passes. Forward, a query keeps the peak of its scores so far and the total of its
+// weights, and rescales its sums as the peak rises. Backward, the weights are made again from those
+// two: once for the queries' gradient and once for those of keys and values, so that no two teams
+// add to one place.
+#include "kernels/tensor/attention_tiles.h"
+#include "kernels/tensor/sums.h"
+
+namespace tensorad::TENSORAD_TARGET::tensor {
+namespace {
+
+// A query that sees nothing has a peak of 0 and a share of 0, and so a result of 0. The two are not
+// joined in one logarithm, where a peak near a mask of -1e30 would swallow the total.
+template <class V>
+TENSORAD_INLINE V finite_peak(const V& peak) {
+  return keep(peak != V(-kInfinity<Element<V>>), peak);
+}
+
+template <class V>
+TENSORAD_INLINE V share_of(const V& total) {
+  return keep(total != V(), V(Element<V>(1)) / total);
+}
+
+template <class S>
+struct Forward : Attention {
+  using T = Real<S>;
+  using Team = AttentionTeam<T, true>;
+  using V = Lanes<T>;
+
+  GroupRows result, peaks, shares;
+  int64_t count;  // of all queries
+  // If the keys are split: each split's sums, peaks and totals.
+  T* sums_of_splits = nullptr;
+  T* peaks_of_splits = nullptr;
+  T* totals_of_splits = nullptr;
+
+  explicit Forward(const TensorCall& call)
+      : Attention(call),
+        result(by_query(call.outputs[0], width)),
+        peaks(by_query(call.outputs[1], 1)),
+        shares(by_query(call.outputs[2], 1)),
+        count(batch * groups * queries.rows) {}
+
+  [[nodiscard]] int64_t scratch_count() const {
+    const int64_t columns = pitch_of(depth) + pitch_of(width);
+    return Team::scratch_count(columns + pitch_of(1), columns);
+  }
+
+  TENSORAD_OUTLINE void run(const AttentionTasks::Task& task, T* scratch) const {
+    Team team(*this, task, scratch);
+    const auto key_tile = team.new_tile(depth);
+    const auto value_tile = team.new_tile(width);
+    const auto single = team.new_tile(1);
+    const auto own = team.template hold<S>(queries, key_tile);
+    const auto sums = team.new_sums(width);
+    V peak[Team::kSets];
+    V total[Team::kSets] = {};
+    for (V& each : peak) each = -kInfinity<T>;
+
+    const auto fill = [&](int64_t first) {
+      team.template stage<S>(keys, first, key_tile);
+      team.template stage<S>(values, first, value_tile);
+    };
+    team.sweep(fill, [&](int set, int64_t first) {
+      typename Team::Scores x;
+      team.score(own, set, key_tile, first, x);
+      V top = peak[set];
+      Team::each_row([&](int row) { top = select(x[row] > top, x[row], top); });
+      const V base = finite_peak(top);
+      const V kept = Team::weight(peak[set] - base);
+      V added{};
+      Team::each_row([&](int row) { added += x[row] = Team::weight(x[row] - base); });
+      peak[set] = top;
+      total[set] = (total[set] * kept) + added;
+      Team::add_rows(x, value_tile, sums, set, kept);
+    });
+
+    for (int set = 0; set < team.sets(); ++set) {
+      const auto put_single = [&](const GroupRows& x, const V& value) {
+        team.template put<T>(x, set, single, [&](int64_t /*column*/) { return value; });
+      };
+      if (peaks_of_splits == nullptr) {
+        const V share = share_of(total[set]);
+        team.template put<S>(result, set, value_tile,
+                             [&](int64_t column) { return sums.at(set, column) * share; });
+        put_single(peaks, finite_peak(peak[set]));
+        put_single(shares, share);
+      } else {
+        team.template put<T>(part_of(result, sums_of_splits, count * width, task.split), set,
+                             value_tile, [&](int64_t column) { return sums.at(set, column); });
+        put_single(part_of(peaks, peaks_of_splits, count, task.split), peak[set]);
+        put_single(part_of(shares, totals_of_splits, count, task.split), total[set]);
+      }
+    }
+  }
+};
+
+// A thread owns an element of the result. One more for each query writes its peak and its share.
+template <class S>
+struct JoinSplits {
+  using T = Real<S>;
+
+  Forward<S> job;
+  int64_t splits;
+
+  TENSORAD_INLINE void operator()(int64_t query, int64_t column, int /*count*/) const {
+    const int64_t end = splits * job.count;
+    T peak = -kInfinity<T>;
+    for (int64_t at = query; at < end; at += job.count)
+      peak = larger(peak, job.peaks_of_splits[at]);
+    peak = finite_peak(peak);
+    double total = 0;
+    double sum = 0;
+    for (int64_t at = query; at < end; at += job.count) {
+      const double kept = exp(job.peaks_of_splits[at] - peak);
+      total += kept * job.totals_of_splits[at];
+      if (column < job.width) sum += kept * job.sums_of_splits[(at * job.width) + column];
+    }
+    if (column < job.width) {
+      write<S>(job.result.port, (query * job.width) + column,
+               static_cast<T>(sum * share_of(total)));
+    } else {
+      write<T>(job.peaks.port, query, peak);
+      write<T>(job.shares.port, query, static_cast<T>(share_of(total)));
+    }
+  }
+};
+
+// A gradient that may be summed from splits.
+template <class S>
+struct SplitGradient {
+  GroupRows whole;
+  int64_t size;
+  Real<S>* parts = nullptr;
+
+  SplitGradient(const Context& context, const Attention& job, const AttentionTasks& plan,
+                const GroupRows& whole)
+      : whole(whole), size(job.batch * job.groups * whole.rows * whole.columns) {
+    if (plan.splits > 1 && is_wanted()) parts = context.allocate<Real<S>>(plan.splits * size);
+  }
+
+  [[nodiscard]] TENSORAD_HOST_INLINE bool is_wanted() const { return whole.port.data != nullptr; }
+
+  template <class Team>
+  TENSORAD_INLINE void put(const Team& team, int64_t split, const typename Team::Held& sums,
+                           const typename Team::Tile& way) const {
+    for (int set = 0; set < team.sets() && is_wanted(); ++set) {
+      const auto value = [&](int64_t column) { return sums.at(set, column); };
+      if (parts == nullptr) {
+        team.template put<S>(whole, set, way, value);
+      } else {
+        team.template put<Real<S>>(part_of(whole, parts, size, split), set, way, value);
+      }
+    }
+  }
+
+  void total(const Context& context, int64_t splits) const {
+    if (parts != nullptr) sum_rows(context, parts, splits, size, whole.port);
+  }
+};
+
+// With p the weights and g the result's cotangent, that of a score is p (g.v - g.result).
+template <class S, bool kOwnsQueries>
+struct Backward : Attention {
+  using T = Real<S>;
+  using Team = AttentionTeam<T, kOwnsQueries>;
+  using V = Lanes<T>;
+  static constexpr int kStatistics = 3;
+
+  GroupRows cotangents;
+  GroupRows statistics[kStatistics];  // the peaks, the shares and g.result
+  SplitGradient<S> by_own, by_values;
+
+  [[nodiscard]] int64_t scratch_count() const {
+    const int64_t columns = pitch_of(depth) + pitch_of(width);
+    const int64_t singles = kStatistics * pitch_of(1);
+    return Team::scratch_count(columns + singles, (2 * columns) + singles);
+  }
+
+  TENSORAD_OUTLINE void run(const AttentionTasks::Task& task, T* scratch) const {
+    Team team(*this, task, scratch);
+    const auto deep_tile = team.new_tile(depth);
+    const auto wide_tile = team.new_tile(width);
+    const auto own_deep = team.template hold<S>(kOwnsQueries ? queries : keys, deep_tile);
+    const auto own_wide = team.template hold<S>(kOwnsQueries ? cotangents : values, wide_tile);
+    const auto deep_sums = team.new_sums(depth);
+    const auto wide_sums = team.new_sums(kOwnsQueries ? 0 : width);
+    typename Team::Tile passing[kStatistics];
+    typename Team::Held held[kStatistics] = {};
+    unrolled<kStatistics>([&]<int kI> {
+      passing[kI] = team.new_tile(1);
+      if (kOwnsQueries) held[kI] = team.template hold<T>(statistics[kI], passing[kI]);
+    });
+
+    const auto fill = [&](int64_t first) {
+      team.template stage<S>(kOwnsQueries ? keys : queries, first, deep_tile);
+      team.template stage<S>(kOwnsQueries ? values : cotangents, first, wide_tile);
+      unrolled<kOwnsQueries ? 0 : kStatistics>(
+          [&]<int kI> { team.template stage<T>(statistics[kI], first, passing[kI]); });
+    };
+    team.sweep(fill, [&](int set, int64_t first) {
+      const auto statistic = [&](int i, int row) {
+        return kOwnsQueries ? held[i].at(set, 0) : V(*passing[i].row(row));
+      };
+      typename Team::Scores x;
+      team.score(own_deep, set, deep_tile, first, x);
+      Team::each_row(
+          [&](int row) { x[row] = Team::weight(x[row] - statistic(0, row)) * statistic(1, row); });
+      if (by_values.is_wanted()) Team::add_rows(x, wide_tile, wide_sums, set);
+      if (!by_own.is_wanted()) return;
+      typename Team::Scores by_weights;
+      Team::dots(own_wide, set, wide_tile, width, by_weights);
+      Team::each_row([&](int row) {
+        x[row] *= (by_weights[row] - statistic(2, row)) * static_cast<T>(scale);
+      });
+      Team::add_rows(x, deep_tile, deep_sums, set);
+    });
+    by_own.put(team, task.split, deep_sums, deep_tile);
+    by_values.put(team, task.split, wide_sums, wide_tile);
+  }
+};
+
+enum BackwardInput : uint8_t { kCotangent = 4, kResult, kPeaks, kShares };
+
+// g.result, for each query. It rounds as g.v does, so a query with one key has no gradient at all.
+template <class S>
+struct MeanSlopes : Attention {
+  using T = Real<S>;
+  using Team = AttentionTeam<T, true>;
+
+  GroupRows cotangents, result, slopes;
+
+  [[nodiscard]] int64_t scratch_count() const {
+    return Team::scratch_count(pitch_of(width) + pitch_of(1), 2 * pitch_of(width));
+  }
+
+  TENSORAD_OUTLINE void run(const AttentionTasks::Task& task, T* scratch) const {
+    Team team(*this, task, scratch);
+    const auto way = team.new_tile(width);
+    const auto single = team.new_tile(1);
+    const auto g = team.template hold<S>(cotangents, way);
+    const auto y = team.template hold<S>(result, way);
+    for (int set = 0; set < team.sets(); ++set) {
+      Lanes<T> slope;
+      Team::template dots_with<1>(g, set, width, &slope,
+                                  [&](int /*i*/, int64_t column) { return y.at(set, column); });
+      team.template put<T>(slopes, set, single, [&](int64_t /*column*/) { return slope; });
+    }
+  }
+};
+
+template <class S>
+Array mean_slopes(const TensorCall& call, const Attention& job) {
+  const int64_t of_sample = job.groups * job.queries.rows;
+  const Array slopes{{call.context.allocate<Real<S>>(job.batch * of_sample)},
+                     {0, 1, job.positions, of_sample}};
+  run_pass<Real<S>>(
+      call.context, AttentionTasks(job, job.queries.rows, 0),
+      MeanSlopes<S>{job, job.by_query(call.inputs[kCotangent], job.width),
+                    job.by_query(call.inputs[kResult], job.width), job.by_query(slopes, 1)});
+  return slopes;
+}
+
+template <class S, bool kOwnsQueries>
+void run_backward(const TensorCall& call, const Attention& job, const Array& slopes,
+                  const GroupRows& by_own, const GroupRows& by_values) {
+  if (by_own.port.data == nullptr && by_values.port.data == nullptr) return;
+  const AttentionTasks plan(job, by_own.rows, kOwnsQueries ? job.length : job.queries.rows);
+  const Backward<S, kOwnsQueries> pass{
+      job,
+      job.by_query(call.inputs[kCotangent], job.width),
+      {job.by_query(call.inputs[kPeaks], 1), job.by_query(call.inputs[kShares], 1),
+       job.by_query(slopes, 1)},
+      {call.context, job, plan, by_own},
+      {call.context, job, plan, by_values}};
+  run_pass<Real<S>>(call.context, plan, pass);
+  pass.by_own.total(call.context, plan.splits);
+  pass.by_values.total(call.context, plan.splits);
+}
+
+}  // namespace
+
+void attend(const TensorCall& call) {
+  with_storage(call.dtype, [&]<class S> {
+    using T = Real<S>;
+    const Context& context = call.context;
+    Forward<S> pass(call);
+    const AttentionTasks plan(pass, pass.queries.rows, pass.length);
+    if (plan.splits > 1) {
+      pass.sums_of_splits = context.allocate<T>(plan.splits * pass.count * pass.width);
+      pass.peaks_of_splits = context.allocate<T>(plan.splits * pass.count);
+      pass.totals_of_splits = context.allocate<T>(plan.splits * pass.count);
+    }
+    run_pass<T>(context, plan, pass);
+    if (plan.splits > 1)
+      for_each<1>(context, {pass.count, pass.width + 1, plan.splits},
+                  JoinSplits<S>{pass, plan.splits});
+  });
+}
+
+void attention_gradients(const TensorCall& call) {
+  const Attention job(call);
+  with_storage(call.dtype, [&]<class S> {
+    const Array slopes = mean_slopes<S>(call, job);
+    run_backward<S, true>(call, job, slopes, job.by_query(call.outputs[0], job.depth),
+                          job.by_key({}, 0));
+    run_backward<S, false>(call, job, slopes, job.by_key(call.outputs[1], job.depth),
+                           job.by_key(call.outputs[2], job.width));
+  });
+}
+
+}  // namespace tensorad::TENSORAD_TARGET::tensor
