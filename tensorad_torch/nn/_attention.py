@@ -50,6 +50,11 @@ class MultiheadAttention(torch.nn.MultiheadAttention):
         return ops.linear(joined, self.out_proj.weight, self.out_proj.bias), weights
 
     def _check_inputs(self, query: Tensor, key: Tensor, value: Tensor) -> None:
+        if any(x.is_nested for x in (query, key, value)):
+            raise NotImplementedError(
+                f"{_LABEL}: nested tensors are not supported; pad them, or give a "
+                "TransformerEncoder enable_nested_tensor=False"
+            )
         batch = 0 if self.batch_first else 1
         if (
             query.dim() not in (2, 3)

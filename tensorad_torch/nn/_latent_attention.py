@@ -8,7 +8,7 @@ from torch import Tensor
 from .. import ops
 from .._checks import check_count
 from ..ops._attention import CAUSAL_FROM_LAST, additive, attend
-from ._layers import LayerNorm, Linear
+from ._layers import LayerNorm, Linear, is_plain
 
 _LABEL = "nn.MultiheadLatentAttention"
 
@@ -73,6 +73,8 @@ class MultiheadLatentAttention(torch.nn.Module):
         turn = self._turn(earlier, tokens, input)
         normed = self.norm(compressed[..., :latent]).to(compressed.dtype)
         added = torch.cat([normed, _turned(compressed[..., latent:], *turn)], -1)
+        if cache is not None and cache.dtype is not added.dtype:
+            raise TypeError(f"{_LABEL}: cache must be {added.dtype}, but is {cache.dtype}")
         cache = added if cache is None else torch.cat([cache, added], 1)
 
         query = (
@@ -83,7 +85,7 @@ class MultiheadLatentAttention(torch.nn.Module):
         if mask is not None:
             mask = additive(~mask, query.dtype, _LABEL)[:, None, None]
         settings = mask, CAUSAL_FROM_LAST, (depth + self.rotary_dim) ** -0.5
-        if earlier:
+        if earlier and is_plain(self.key, Linear) and is_plain(self.value, Linear):
             # The keys' matrix moves to the queries and the values' to the results, so that all
             # heads read the cache itself.
             query = torch.cat([self._for_each_head(plain, self.key.weight, False), turned], -1)
@@ -91,10 +93,12 @@ class MultiheadLatentAttention(torch.nn.Module):
             result = self._for_each_head(mixed, self.value.weight, True)
         else:
             key, value = (
-                layer(normed).view(batch, tokens, heads, depth).transpose(1, 2)
+                layer(cache[..., :latent])
+                .view(batch, earlier + tokens, heads, depth)
+                .transpose(1, 2)
                 for layer in (self.key, self.value)
             )
-            key = torch.cat([key, added[:, None, :, latent:].expand(-1, heads, -1, -1)], -1)
+            key = torch.cat([key, cache[:, None, :, latent:].expand(-1, heads, -1, -1)], -1)
             result = attend(torch.cat([plain, turned], -1), key, value, *settings)
         return self.output(result.transpose(1, 2).flatten(2)), cache
 

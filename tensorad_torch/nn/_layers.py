@@ -79,6 +79,13 @@ class Linear(torch.nn.Linear):
         return ops.linear(input, self.weight, self.bias)
 
 
+def is_plain(layer: torch.nn.Module, kind: type[torch.nn.Module]) -> bool:
+    """Whether its weights can stand for a call. Adapters and pruning wrap a layer or hook it."""
+    hooks_forward = layer._forward_pre_hooks or layer._forward_hooks
+    hooks_backward = layer._backward_pre_hooks or layer._backward_hooks
+    return type(layer) is kind and not hooks_forward and not hooks_backward
+
+
 class LayerNormLinear(torch.nn.Module):
     """`norm` and then `linear`, through `ops.layer_norm_linear`."""
 
@@ -97,6 +104,9 @@ class LayerNormLinear(torch.nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         norm, linear = self.norm, self.linear
+        if not (is_plain(norm, LayerNorm) and is_plain(linear, Linear)):
+            result: Tensor = linear(norm(input))
+            return result
         return ops.layer_norm_linear(
             input, norm.weight, norm.bias, linear.weight, linear.bias, norm.eps
         )

@@ -1,10 +1,12 @@
 """Scaled dot-product attention."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._checks import may_vary
 from .._library import ops as raw
 from ._arguments import broadcast, factors, lowered, mismatch
 from ._elementwise import add, eq, mul, where
@@ -17,6 +19,7 @@ from ._settings import real_number
 # A causal query sees the keys up to its own place, which counts from the first or from the last.
 NOT_CAUSAL, CAUSAL_FROM_FIRST, CAUSAL_FROM_LAST = 0, 1, 2
 _SCALES_BY_DEPTH = 4
+_LOWER_RIGHT = 2  # of PyTorch's CausalVariant
 _LABEL = "scaled_dot_product_attention"
 
 
@@ -33,6 +36,11 @@ def scaled_dot_product_attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     """A query that sees no key gives zeros. Dropout and a trained mask hold every score."""
+    for name, flag in [("is_causal", is_causal), ("enable_gqa", enable_gqa)]:
+        if not isinstance(flag, bool):
+            raise TypeError(f"ops.{_LABEL}: {name} must be a bool, but is {flag!r:.60}")
+    if any(x.is_nested for x in (query, key, value)):
+        raise NotImplementedError(f"ops.{_LABEL}: nested tensors are not supported; pad them")
     causal = CAUSAL_FROM_FIRST if is_causal else NOT_CAUSAL
     # The module that has this class is slow to import.
     if type(attn_mask).__name__ == "CausalBias":
@@ -56,7 +64,7 @@ def scaled_dot_product_attention(
             value,
         )
     if enable_gqa:
-        if any(query.shape[-3] % max(x.shape[-3], 1) for x in (key, value)):
+        if any(x.shape[-3] == 0 or query.shape[-3] % x.shape[-3] for x in (key, value)):
             raise mismatch(
                 _LABEL,
                 "it takes heads of queries that are a multiple of the others'",
@@ -74,23 +82,25 @@ def scaled_dot_product_attention(
     return attend(query, key, value, mask, causal, scale, dropout_p, enable_gqa)
 
 
-def _named_mask(mask: object, query: Tensor, key: Tensor, is_causal: bool) -> int:
+def _named_mask(mask: Any, query: Tensor, key: Tensor, is_causal: bool) -> int:
     """For `causal_upper_left` and `causal_lower_right` of `torch.nn.attention.bias`."""
-    named = vars(mask)
-    sizes = named["seq_len_q"], named["seq_len_kv"]
-    if is_causal or (sizes[0], sizes[1]) != (*query.shape[-2:-1], *key.shape[-2:-1]):
+    sizes = mask.seq_len_q, mask.seq_len_kv
+    if is_causal or sizes != (*query.shape[-2:-1], *key.shape[-2:-1]):
         raise mismatch(_LABEL, f"it takes a causal bias for {sizes} without is_causal", query, key)
-    return CAUSAL_FROM_LAST if named["variant"].name == "LOWER_RIGHT" else CAUSAL_FROM_FIRST
+    return CAUSAL_FROM_LAST if mask.variant == _LOWER_RIGHT else CAUSAL_FROM_FIRST
 
 
 def additive(mask: Tensor, dtype: torch.dtype, name: str) -> Tensor:
     """A mask as a term of the scores, which are float32 for halves. True lets a query see a key."""
     wide = torch.promote_types(dtype, torch.float32)
-    if mask.dtype is torch.bool:
-        return where(mask, mask.new_zeros((), dtype=wide), -math.inf)
-    if not mask.is_floating_point():
+    if mask.dtype is not torch.bool and not mask.is_floating_point():
         raise TypeError(f"{name} must be bool or floating, but is {mask.dtype}")
-    return mask.to(wide)
+    own = mask
+    if not torch.compiler.is_compiling() and not may_vary(mask):  # a copy would fill repeated axes
+        own = mask[tuple(slice(None if stride else 1) for stride in mask.stride())]
+    if mask.dtype is torch.bool:
+        own = where(own, mask.new_zeros((), dtype=wide), -math.inf)
+    return own.to(wide).expand(mask.shape)
 
 
 def attend(

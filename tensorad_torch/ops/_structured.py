@@ -6,11 +6,12 @@ The matrix stands on the left. `other` is a vector, or matrices whose batches br
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .._library import ops as raw
-from ._arguments import HALVES, broadcast, factors, mismatch, shaped
+from ._arguments import HALVES, broadcast, factors, mismatch, shaped, widened
 from ._elementwise import mul
 from ._lines import contiguous, reshaped_copy
 from ._public import public
@@ -122,7 +123,9 @@ def coo_matmul(indices: Tensor, values: Tensor, size: Sequence[int], other: Tens
     if not values.dim() or indices.shape != (2, values.shape[-1]):
         raise mismatch("coo_matmul", "it takes [2, entries] and [..., entries]", indices, values)
     is_pair = isinstance(size, tuple | list) and len(size) == 2
-    if not is_pair or not all(isinstance(x, int | torch.SymInt) and x >= 0 for x in size):
+    if not is_pair or not all(
+        isinstance(x, (int, torch.SymInt, np.integer)) and x >= 0 for x in size
+    ):
         raise ValueError(f"ops.coo_matmul: size must be the rows and the columns, but is {size!r}")
     if size[1] != _length(other):
         raise ValueError(
@@ -148,7 +151,7 @@ def solve_triangular(
     unitriangular: bool = False,
 ) -> Tensor:
     """As in `torch.linalg`; `B` may be a vector too. The rest of `A` is not read."""
-    a, b = factors("solve_triangular", A, B, lowers=False)
+    a, b = factors("solve_triangular", widened(A, True), widened(B, True), lowers=False)
     is_flipped = not left and b.dim() > 1
     side = b.mT if is_flipped else b
     if a.dim() < 2 or a.shape[-2:] != (_length(side),) * 2:

@@ -82,7 +82,8 @@ class Plain:
     def solve_triangular(self, a, b, **options):
         """PyTorch's takes no halves."""
         wide = torch.promote_types(a.dtype, torch.float32)
-        return torch.linalg.solve_triangular(a.to(wide), b.to(wide), **options).to(a.dtype)
+        result = torch.linalg.solve_triangular(a.to(wide), b.to(wide), **options)
+        return result if torch.is_autocast_enabled(a.device.type) else result.to(a.dtype)
 
     def contiguous(self, x):
         return x.clone(memory_format=torch.contiguous_format)

@@ -132,7 +132,7 @@ def test_a_float32_mask_keeps_its_precision_with_halves(device):
 @pytest.mark.parametrize("gradient", ["autograd", "func"])
 def test_no_result_has_an_entry_for_each_score(gradient, device):
     tensors = [x.to(device) for x in operands(4, 2, 300, 400, 8, 8)]
-    padding = torch.arange(400, device=device) < 390
+    padding = (torch.arange(400, device=device) < 390).expand(4, 300, 400)
 
     def total(*x):
         return attention(*x, padding, is_causal=True, enable_gqa=True).sum()
@@ -143,6 +143,19 @@ def test_no_result_has_an_entry_for_each_score(gradient, device):
         else:
             total(*(x.requires_grad_() for x in tensors)).backward()
     assert [name for name, _ in recorded.calls] == ["_where", "_attend", "_attend_backward"]
+    assert recorded.calls[0][1].numel() == 400
+
+
+def test_a_causal_bias_compiles(device):
+    tensors, bias = [x.to(device) for x in operands(4, 2, 5, 7, 3, 3)], causal_lower_right(5, 7)
+    torch.compiler.reset()
+    function = torch.compile(
+        lambda *x: attention(*x, bias, enable_gqa=True), backend="aot_eager", fullgraph=True
+    )
+    sees = torch.ones(5, 7, device=device).tril(2).bool()
+    torch.testing.assert_close(
+        function(*tensors), getattr(plain, NAME)(*tensors, sees, enable_gqa=True)
+    )
 
 
 def test_dropout_keeps_a_share_of_the_weights_and_scales_them(device):
@@ -173,6 +186,13 @@ Q, K, V = operands(4, 4, 3, 5, 2, 6)
         ((Q, K, V, torch.ones(3, 5).long()), {}, TypeError, "attn_mask must be bool or floating"),
         ((Q, K, V, [[True]]), {}, TypeError, "attn_mask must be a tensor, but is list"),
         ((Q, K, V, causal_lower_right(3, 4)), {}, ValueError, r"a causal bias for \(3, 4\)"),
+        ((Q, K, V), {"is_causal": "False"}, TypeError, "is_causal must be a bool"),
+        (
+            (torch.nested.as_nested_tensor(Q, layout=torch.jagged), K, V),
+            {},
+            NotImplementedError,
+            "nested",
+        ),
         ((Q, K, V.float()), {}, TypeError, "one dtype"),
         ((Q, K, V), {"dropout_p": 1.5}, ValueError, "dropout_p must be from 0 to 1"),
         ((Q, K, V), {"scale": normal().requires_grad_()}, TypeError, "scale has no derivative"),

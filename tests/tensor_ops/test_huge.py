@@ -38,6 +38,15 @@ BY_ROWS = {
     "layer_norm": lambda library, x, weight: library.layer_norm(x, [WIDTH], weight),
     "linear": lambda library, x, weight: library.linear(x, weight.expand(WIDTH, -1) / 64),
     "conv1d": convolved,
+    "conv2d": lambda library, x, weight: library.conv2d(
+        x.view(-1, 1, 64, 64), weight[:9].view(1, 1, 3, 3), padding=1
+    ),
+    "attention": lambda library, x, weight: library.scaled_dot_product_attention(
+        *[x.view(-1, 1, 32, 128)] * 2, library.mul(x, weight).view(-1, 1, 32, 128), scale=0.01
+    ),
+    "banded_matmul": lambda library, x, weight: library.banded_matmul(
+        weight[:192].view(1, 3, 64), x.view(-1, 64, 64), 1
+    ),
     "max_pool1d": lambda library, x, _: library.max_pool1d(x, 16),
     "topk": lambda library, x, _: library.topk(x, 8).values,
 }

@@ -31,7 +31,7 @@ def assert_exact(x, weight, kind, device, **options):
         assert torch.equal(ours.cpu(), theirs.to(kind)), (x.shape, weight.shape, options)
 
 
-@pytest.mark.parametrize("kind", DTYPES[:3], ids=str)
+@pytest.mark.parametrize("kind", DTYPES, ids=str)
 @pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.sanitizer), *range(1, 6)])
 def test_random_settings(seed, kind, device):
     draw = random.Random(seed).randint
@@ -73,6 +73,33 @@ def test_a_batch_that_is_unfolded_in_several_rounds(device):
     batch = 75 if device == "cuda" else 7
     x, weight = whole_numbers(batch, 32, 64, 64), whole_numbers(8, 16, 3, 3)
     assert_exact(x, weight, torch.float32, device, padding=1, groups=2)
+
+
+@pytest.mark.parametrize("channels", [4, 5])
+def test_terms_that_float16_cannot_hold_may_cancel(channels, device):
+    def full(value, *shape):
+        return torch.full(shape, value, dtype=torch.float16, device=device, requires_grad=True)
+
+    x, weight = full(128, 1, channels, 1, 1), full(128, channels, channels, 1, 1)
+    result = tad.ops.conv2d(x, weight, full(-32768, channels))
+    assert result.unique().tolist() == [16384 * (channels - 2)]
+
+    x, signs = full(1, 1, channels, 1, 3), torch.tensor([4, -4]).to(x)
+    result = tad.ops.conv2d(x, signs.expand(channels, channels, 1, 2), padding=(0, 1))
+    assert not torch.autograd.grad(result, x, torch.full_like(result, 8192))[0].any()
+
+    x = signs.repeat_interleave(1024 if device == "cpu" else 16384)
+    result = tad.ops.conv2d(x.view(-1, 1, 1, 1).expand(-1, channels, 16, 16), weight)
+    assert not torch.autograd.grad(result, weight, torch.ones_like(result))[0].any()
+
+
+@pytest.mark.parametrize("height", [5, 2**62])
+def test_the_raw_gradient_by_the_weights_needs_the_input(height):
+    sizes, steps = (1, height, 1, 1, 1), (1, 0, 1)
+    with pytest.raises(ValueError, match=r"by_weight needs input|the image's height"):
+        torch.ops.tensorad._correlate_images_backward(
+            torch.ones(4, 1, 1, 1, 1), None, None, *sizes, 2, *steps, *steps
+        )
 
 
 @pytest.mark.parametrize("channels", [1, 5])

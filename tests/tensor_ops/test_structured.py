@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 import scipy.linalg
 import torch
@@ -52,7 +53,9 @@ def test_scipy_undoes_a_banded_product_and_the_corners_are_not_read(lower, upper
 def test_a_list_of_entries_is_pytorchs_sparse_matrix(device):
     sparse = (normal(30, 20) * (torch.rand(30, 20) < 0.2)).to(device).to_sparse()
     x = normal(20, 9).to(device)
-    product = tad.ops.coo_matmul(sparse.indices(), sparse.values(), sparse.shape, x)
+    product = tad.ops.coo_matmul(
+        sparse.indices(), sparse.values(), tuple(np.array(sparse.shape)), x
+    )
     torch.testing.assert_close(product, sparse @ x)
 
 
@@ -87,6 +90,12 @@ def test_a_solve_takes_a_vector(device):
     a, b = (normal(60, 60).tril() + 20 * torch.eye(60)).to(device), normal(60).to(device)
     torch.testing.assert_close(a @ tad.ops.solve_triangular(a, b, upper=False), b)
     torch.testing.assert_close(tad.ops.solve_triangular(a, b, upper=False, left=False) @ a, b)
+
+
+def test_a_solve_is_float32_under_autocast(device):
+    a = torch.eye(4, device=device) + 1
+    with torch.autocast(device, torch.bfloat16):
+        torch.testing.assert_close(tad.ops.solve_triangular(a, a.triu() @ a, upper=True), a)
 
 
 @pytest.mark.cuda

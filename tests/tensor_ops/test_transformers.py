@@ -8,6 +8,8 @@ import torch
 
 import tensorad_torch as tad
 
+from .namesakes import plain
+
 DOUBLE = torch.float64
 
 
@@ -186,6 +188,16 @@ def test_latent_attention_in_pieces_is_attention_over_the_whole(pieces, rotary, 
         torch.testing.assert_close(
             *(results_and_gradients(y, x, mask) for y in (InPieces(), theirs))
         )
+
+
+def test_a_layer_that_is_wrapped_or_hooked_is_called(device):
+    x = torch.randn(2, 6, 8, device=device)
+    latent, pair = tad.nn.MultiheadLatentAttention(8, 2, 4, 4, 2), tad.nn.LayerNormLinear(8, 3)
+    latent.value = torch.nn.Sequential(latent.value, torch.nn.Tanh())
+    pair.linear.register_forward_hook(lambda _, given, result: 2 * result)
+    latent, pair = latent.to(device), pair.to(device)
+    torch.testing.assert_close(latent(x[:, 4:], latent(x[:, :4])[1])[0], latent(x)[0][:, 4:])
+    torch.testing.assert_close(pair(x), 2 * plain.layer_norm_linear(x, *pair.parameters()))
 
 
 def test_the_modules_follow_autocast(device):

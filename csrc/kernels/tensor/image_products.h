@@ -1,5 +1,6 @@
 // Correlation over images of many channels, as matrix products. A few samples at a time, x is
 // unfolded into [groups, channels x taps, samples x outputs], and y is [groups, filters, the same].
+// The products of halves stay float32 until all their terms have been added.
 #pragma once
 
 #include "kernels/tensor/image_direct.h"
@@ -36,7 +37,7 @@ struct Fold {
   int64_t pitch;
 
   TENSORAD_INLINE void operator()(int64_t plane, int64_t item, int /*count*/) const {
-    const Band<S> band(job, item);
+    const Band<Real<S>> band(job, item);
     const int64_t planes = job.groups * job.filters;
     int64_t sample = plane;
     int64_t source = take(sample, planes) * job.taps() * pitch;
@@ -68,8 +69,9 @@ struct Regroup {
     if constexpr (kToMatrix) {
       Strip<S>::save(matrix, in_matrix, count, Strip<S>::load(y, in_y, count));
     } else {
-      Strip<S>::save(y, in_y, count,
-                     Strip<S>::load(matrix, in_matrix, count) + read_or_constant<S>(bias, filter));
+      Strip<S>::save(
+          y, in_y, count,
+          Strip<Real<S>>::load(matrix, in_matrix, count) + read_or_constant<S>(bias, filter));
     }
   }
 };
@@ -82,8 +84,12 @@ struct AddRound {
   bool is_first, is_last;
 
   TENSORAD_INLINE void operator()(int64_t /*row*/, int64_t i, int /*count*/) const {
-    total[i] = (is_first ? 0 : total[i]) + read<S>(round, i);
-    if (is_last) write<S>(result, i, static_cast<Real<S>>(total[i]));
+    const double sum = (is_first ? 0 : total[i]) + read<Real<S>>(round, i);
+    if (is_last) {
+      write<S>(result, i, static_cast<Real<S>>(sum));
+    } else {
+      total[i] = sum;
+    }
   }
 };
 
@@ -94,7 +100,7 @@ class ImageProducts {
   ImageProducts(const Context& context, const ImageCorrelation& job)
       : context_(context), job_(job), steps_(context), depth_(job.channels * job.taps()) {
     constexpr int64_t kRoundBytes = int64_t{kTeamThreads > 1 ? 256 : 16} << 20;
-    const int64_t of_sample = job.groups * (depth_ + job.filters) * job.y_area() * sizeof(S);
+    const int64_t of_sample = job.groups * (depth_ + job.filters) * job.y_area() * sizeof(Real<S>);
     samples_ = smaller(divide_up(kRoundBytes, larger<int64_t>(of_sample, 1)), job.batch);
     unfolded_ = new_matrix(depth_ * samples_ * job.y_area());
     grouped_ = new_matrix(job.filters * samples_ * job.y_area());
@@ -104,34 +110,32 @@ class ImageProducts {
     each_round([&](const ImageCorrelation& part, int64_t /*first*/, int64_t pitch) {
       unfold(part, pitch);
       steps_.multiply(rows(job_.weights, job_.filters, depth_), columns(unfolded_, depth_, pitch),
-                      job_.groups, depth_, grouped_);
+                      job_.groups, depth_, as_result(grouped_));
       regroup<false>(part, pitch);
     });
   }
 
   // The job's y is the cotangent.
   void gradients(const Port& by_x, const Port& by_weights) {
-    const int64_t weights = job_.groups * job_.filters * depth_;
-    const bool adds_rounds = by_weights.data != nullptr && samples_ < job_.batch;
-    const Port round = adds_rounds ? new_matrix(job_.filters * depth_) : by_weights;
-    auto* total = context_.allocate<double>(adds_rounds ? weights : 0);
+    const int64_t of_group = by_weights.data != nullptr ? job_.filters * depth_ : 0;
+    const Port round = as_result(new_matrix(of_group));
+    auto* total = context_.allocate<double>(samples_ < job_.batch ? job_.groups * of_group : 0);
     each_round([&](const ImageCorrelation& part, int64_t first, int64_t pitch) {
       regroup<true>(part, pitch);
       if (by_weights.data != nullptr) {
         unfold(part, pitch);
         steps_.multiply(rows(grouped_, job_.filters, pitch), rows(unfolded_, depth_, pitch),
                         job_.groups, pitch, round);
-      }
-      if (adds_rounds) {
         for_each<1>(
-            context_, {1, weights, 1},
+            context_, {1, job_.groups * of_group, 1},
             AddRound<S>{round, by_weights, total, first == 0, first + part.batch == job_.batch});
       }
       if (by_x.data == nullptr) return;
-      steps_.multiply(columns(job_.weights, job_.filters, depth_),
-                      columns(grouped_, job_.filters, pitch), job_.groups, job_.filters, unfolded_);
       Fold<S> fold{part.transposed(moved<S>(by_x, first * x_size())), pitch};
-      fold.job.x = unfolded_;
+      fold.job.x = as_result(unfolded_);
+      steps_.multiply(columns(job_.weights, job_.filters, depth_),
+                      columns(grouped_, job_.filters, pitch), job_.groups, job_.filters,
+                      fold.job.x);
       for_each<1>(
           context_,
           {part.batch * job_.groups * job_.channels, Band<S>::count(fold.job), 4 * job_.taps()},
@@ -148,8 +152,12 @@ class ImageProducts {
     return {port, width, height * width, 1, width};
   }
 
+  // It has room to be a product's result too.
   [[nodiscard]] Port new_matrix(int64_t size) const {
-    return {context_.allocate<S>(job_.groups * size), 0, job_.y.dtype};
+    return {context_.allocate<Real<S>>(job_.groups * size), 0, job_.y.dtype};
+  }
+  static Port as_result(const Port& matrix) {
+    return {matrix.data, 0, dtype_of(Role::kStatistic, matrix.dtype)};
   }
   [[nodiscard]] int64_t x_size() const { return job_.groups * job_.channels * job_.x_area(); }
 

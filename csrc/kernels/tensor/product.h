@@ -1,5 +1,5 @@
 // A batch of matrix products, result[m, n] = bias[n] + sum over k of a[m, k] b[n, k]. Each factor
-// has any strides. Halves are added in float32.
+// has any strides. Halves are added in float32, and the result may be that too.
 #pragma once
 
 #include "kernels/tensor/sums.h"
@@ -38,6 +38,8 @@ struct Product {
         result(call.outputs[0].port),
         batch(call.size('b')),
         depth(call.size('k')) {}
+
+  [[nodiscard]] bool widens() const { return result.dtype != a.port.dtype; }
 
   // Where a tile starts in the result.
   struct Corner {

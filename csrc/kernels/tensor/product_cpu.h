@@ -65,7 +65,11 @@ class ProductTile {
         const int count = smaller(kChunk<S>, breadth - column);
         V sums = load(sums_of(row, column));
         job_.add_bias<S>(own, count, &sums);
-        store<S, S>(job_.result, job_.place(own), 1, count, &sums);
+        if (job_.widens()) {
+          store<T, T>(job_.result, job_.place(own), 1, count, &sums);
+        } else {
+          store<S, S>(job_.result, job_.place(own), 1, count, &sums);
+        }
       }
     }
   }

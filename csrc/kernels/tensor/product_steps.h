@@ -18,9 +18,9 @@ class ProductSteps {
 
   explicit ProductSteps(const Context& context) : lender_(context) {}
 
-  // result[batch, a's lines, b's lines], contiguous.
+  // result[batch, a's lines, b's lines], contiguous. For halves it may be float32.
   void multiply(const Lines& a, const Lines& b, int64_t batch, int64_t depth, const Port& result) {
-    TensorCall call{lender_, 0, result.dtype};
+    TensorCall call{lender_, 0, a.port.dtype};
     call.context.owner = this;
     call.context.workspace = lend;
     call.context.interrupted = nullptr;

@@ -21,7 +21,11 @@ struct SplitProduct : Product {
     const int64_t wanted = larger<int64_t>(enough / tiles_of_split, 1);
     span = larger(divide_up(depth, wanted * kSpanStep) * kSpanStep, kShortestSpan);
     splits = larger<int64_t>(divide_up(depth, span), 1);
-    if (splits > 1) partials = context.allocate<Real<S>>(splits * results());
+    if (splits > 1) {
+      partials = context.allocate<Real<S>>(splits * results());
+    } else if (widens()) {
+      partials = static_cast<Real<S>*>(result.data);
+    }
   }
 
   [[nodiscard]] TENSORAD_HOST_INLINE int64_t results() const { return batch * a.lines * b.lines; }
@@ -74,7 +78,7 @@ TENSORAD_INLINE void write_patch(const SplitProduct<S>& job, int64_t split, Prod
     if (own.row >= job.a.lines || count <= 0) break;
     auto chunk = reinterpret_cast<const Packed<T, kChunk<S>>*>(stage[row])[lane % kAcross];
     if (split == 0) job.template add_bias<S>(own, count, chunk.of);
-    if (job.splits == 1) {
+    if (job.partials == nullptr) {
       store<S, S>(job.result, job.place(own), 1, count, chunk.of);
     } else {
       T* partial = job.partials + (split * job.results()) + job.place(own);
@@ -94,7 +98,7 @@ template <class S, class Run>
 void with_layouts(const Product& job, Run run) {
   const auto with_dtype = [&]<bool kA, bool kB> {
     if constexpr (std::same_as<S, Half>) {
-      if (job.result.dtype == Dtype::kBFloat16)
+      if (job.a.port.dtype == Dtype::kBFloat16)
         return run.template operator()<kA, kB, Dtype::kBFloat16>();
     }
     run.template operator()<kA, kB, Dtype::kFloat16>();

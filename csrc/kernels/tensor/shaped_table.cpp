@@ -1,4 +1,5 @@
 // The rows of the table for windows, lookups, counts and selections.
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/tensor/declare.h"
@@ -41,17 +42,19 @@ void check_windows(const TensorOp& op, const TensorCall& call, bool /*on_host*/)
   const Attributes& own = call.attributes;
   check_axis(op, call.size('l'), call.size('m'), call.size('k'),
              {own.stride, own.padding, own.dilation});
-  if (op.takes(kDown)) check_axis(op, call.size('h'), call.size('n'), call.size('j'), own.down);
+  if (!op.takes(kDown)) return;
+  check_range(op, "the image's height", call.size('h'), 0, INT32_MAX);
+  check_range(op, "the image's width", call.size('l'), 0, INT32_MAX);
+  check_axis(op, call.size('h'), call.size('n'), call.size('j'), own.down);
 }
 
 // Each factor's gradient needs the other.
 void check_image_gradients(const TensorOp& op, const TensorCall& call, bool on_host) {
   check_windows(op, call, on_host);
-  const int64_t pairs = call.size('g') * call.size('c');
-  const int64_t sizes[] = {call.size('b') * pairs * call.size('h') * call.size('l'),
-                           call.size('o') * pairs};
   for (int factor = 0; factor < 2; ++factor) {
-    if (call.attributes.wants(1 - factor) && sizes[factor] > 0 &&
+    const bool has_elements = std::ranges::all_of(
+        op.inputs[1 + factor].letters, [&](char letter) { return call.size(letter) > 0; });
+    if (call.attributes.wants(1 - factor) && has_elements &&
         call.inputs[1 + factor].port.data == nullptr) {
       fail(Fault::kValue, op.label(), ": ", op.outputs[1 - factor].name, " needs ",
            op.inputs[1 + factor].name, ", but that is None");
