@@ -26,7 +26,7 @@ struct AttentionTasks {
     constexpr int64_t kMostTeams = kTeamThreads > 1 ? 1024 : 32;
     constexpr int64_t kShortestSpan = 8 * int64_t{kTileRows};
     const int64_t whole = job.batch * groups * blocks;
-    const int64_t wanted = larger<int64_t>(kMostTeams / larger<int64_t>(whole, 1), 1);
+    const auto wanted = larger<int64_t>(kMostTeams / larger<int64_t>(whole, 1), 1);
     span = larger(divide_up(others, wanted * kTileRows) * kTileRows, kShortestSpan);
     splits = larger<int64_t>(divide_up(others, span), 1);
     tasks = whole * splits;

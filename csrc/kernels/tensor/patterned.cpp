@@ -47,7 +47,7 @@ struct PatternedProduct : Pattern {
     const int64_t i = item;
     const int64_t end = smaller(size, i + 1 + (is_transposed ? below : above));
     typename Own::Total sum{};
-    for (int64_t j = larger<int64_t>(i - (is_transposed ? above : below), 0); j < end; ++j) {
+    for (auto j = larger<int64_t>(i - (is_transposed ? above : below), 0); j < end; ++j) {
       const int64_t entry = (sample * entries) + (is_transposed ? place(j, i) : place(i, j));
       sum += convert<double>(Own::load(x, (((sample * size) + j) * width) + first, count) *
                              read<S>(matrix, entry));
