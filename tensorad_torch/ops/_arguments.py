@@ -1,5 +1,6 @@
 """From the arguments that PyTorch's functions take to those of the raw ops."""
 
+import math
 import numbers
 import operator
 from collections.abc import Sequence
@@ -169,6 +170,20 @@ def broadcast(*shapes: Sequence[int]) -> tuple[int, ...]:
     if all(shape == shapes[0] for shape in shapes[1:]):
         return tuple(shapes[0])
     return tuple(torch.broadcast_shapes(*shapes))  # type: ignore[no-untyped-call]
+
+
+def common_batch(label: str, a: Tensor, own: int, b: Tensor) -> tuple[int, ...]:
+    """Of `a`, which has `own` axes after its batch, and of the vector or matrices `b`."""
+    try:
+        return broadcast(a.shape[:-own], b.shape[:-2])
+    except RuntimeError:
+        raise mismatch(label, "the batches must broadcast", a, b) from None
+
+
+def stacked(x: Tensor, batch: Sequence[int], own: int) -> Tensor:
+    """Broadcast to the batch, which becomes one axis before the last `own`."""
+    last = x.shape[-own:]
+    return x.expand(*batch, *last).reshape(math.prod(batch), *last)
 
 
 def shaped(result: Tensor, shape: Sequence[int]) -> Tensor:

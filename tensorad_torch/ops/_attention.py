@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._checks import may_vary
 from .._library import ops as raw
-from ._arguments import broadcast, factors, lowered, mismatch
+from ._arguments import broadcast, factors, lowered, mismatch, stacked
 from ._elementwise import add, eq, mul, where
 from ._lines import reshaped_copy, softmax
 from ._products import matmul
@@ -135,17 +135,15 @@ def attend(
     *batch, heads, queries = rows if len(rows) > 1 else (1, *rows)
     groups = max([x.shape[-3] if x.dim() > 2 else 1 for x in (key, value)])
 
-    def stacked(x: Tensor, *last: int) -> Tensor:
+    def by_head(x: Tensor, *last: int) -> Tensor:
         """Batches are joined first, since that may copy."""
-        x = x.reshape(*[1] * (3 - x.dim()), *x.shape)
-        x = x.expand(*batch, *x.shape[-3:]).reshape(math.prod(batch), *x.shape[-3:])
-        return x.expand(-1, *last)
+        return stacked(x.reshape(*[1] * (3 - x.dim()), *x.shape), batch, 3).expand(-1, *last)
 
     result: Tensor = raw._attend.default(
-        stacked(query, heads, -1, -1),
-        stacked(key, groups if heads else 0, -1, -1),
-        stacked(value, groups if heads else 0, -1, -1),
-        None if mask is None else stacked(mask, heads, queries, key.shape[-2]),
+        by_head(query, heads, -1, -1),
+        by_head(key, groups if heads else 0, -1, -1),
+        by_head(value, groups if heads else 0, -1, -1),
+        None if mask is None else by_head(mask, heads, queries, key.shape[-2]),
         causal + (_SCALES_BY_DEPTH if scale is None else 0),
         scale or 0.0,
     )[0]

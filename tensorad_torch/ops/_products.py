@@ -8,14 +8,15 @@ from torch import Tensor
 
 from .._library import ops as raw
 from ._arguments import (
-    broadcast,
     check_shapes,
     checked_dim,
+    common_batch,
     factors,
     floating,
     lowered,
     mismatch,
     shaped,
+    stacked,
     widened,
 )
 from ._elementwise import add
@@ -47,15 +48,8 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     if b.dim() <= 2:
         return _by_rows(a, b.t())
     rows = a if a.dim() > 1 else a[None]
-    try:
-        batch = broadcast(rows.shape[:-2], b.shape[:-2])
-    except RuntimeError:
-        raise mismatch("matmul", "the batches must broadcast", a, b) from None
-
-    def stacked(x: Tensor) -> Tensor:
-        return x.expand(*batch, *x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:])
-
-    result: Tensor = raw._product.default(stacked(rows), stacked(b).mT, None)
+    batch = common_batch("matmul", a, 2, b)
+    result: Tensor = raw._product.default(stacked(rows, batch, 2), stacked(b, batch, 2).mT, None)
     return shaped(result, (*batch, *a.shape[-2:-1], b.shape[-1]))
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .._library import ops as raw
-from ._arguments import HALVES, broadcast, factors, mismatch, shaped, widened
+from ._arguments import HALVES, common_batch, factors, mismatch, shaped, stacked, widened
 from ._elementwise import mul
 from ._lines import contiguous, reshaped_copy
 from ._public import public
@@ -30,13 +30,6 @@ def _length(other: Tensor) -> int:
     return other.shape[-min(other.dim(), 2)] if other.dim() else -1
 
 
-def _batch(label: str, matrix: Tensor, own: int, other: Tensor) -> tuple[int, ...]:
-    try:
-        return broadcast(matrix.shape[:-own], other.shape[:-2])
-    except RuntimeError:
-        raise mismatch(label, "the batches must broadcast", matrix, other) from None
-
-
 def _applied(
     label: str,
     run: Callable[[Tensor, Tensor], Tensor],
@@ -46,7 +39,7 @@ def _applied(
     finish: Callable[[Tensor, Sequence[int]], Tensor] = shaped,
 ) -> Tensor:
     """`run` takes one batch axis. The matrix has `own` axes after its batch."""
-    batch = _batch(label, matrix, own, other)
+    batch = common_batch(label, matrix, own, other)
     lines = other if other.dim() > 1 else other[:, None]
     length, width = lines.shape[-2:]
     if matrix.dim() == own and batch:  # one matrix serves all, as more columns
@@ -55,10 +48,7 @@ def _applied(
         )
         return contiguous(result.view(result.shape[1], *batch, width).movedim(0, -2))
 
-    def stacked(x: Tensor, last: Sequence[int]) -> Tensor:
-        return x.expand(*batch, *last).reshape(math.prod(batch), *last)
-
-    result = run(stacked(matrix, matrix.shape[-own:]), stacked(lines, (length, width)))
+    result = run(stacked(matrix, batch, own), stacked(lines, batch, 2))
     return finish(result, (*batch, result.shape[1], *other.shape[1:][-1:]))
 
 
@@ -68,7 +58,7 @@ def diagonal_matmul(diagonal: Tensor, other: Tensor) -> Tensor:
     diagonal, other = factors("diagonal_matmul", diagonal, other)
     fits = diagonal.dim() > 0 and diagonal.shape[-1] == _length(other)
     _check_size("diagonal_matmul", "[..., n]", fits, diagonal, other)
-    _batch("diagonal_matmul", diagonal, 1, other)
+    common_batch("diagonal_matmul", diagonal, 1, other)
     return mul(diagonal[..., None] if other.dim() > 1 else diagonal, other)
 
 
@@ -157,7 +147,7 @@ def solve_triangular(
     if a.dim() < 2 or a.shape[-2:] != (_length(side),) * 2:
         expected = "[..., n, k]" if left else "[..., k, n]"
         raise mismatch("solve_triangular", f"it takes [..., n, n] and {expected}", a, b)
-    _batch("solve_triangular", a, 2, b)
+    common_batch("solve_triangular", a, 2, b)
     mode = (_UPPER if bool(upper) == bool(left) else 0) + (_UNIT_DIAGONAL if unitriangular else 0)
     wide = torch.float32 if a.dtype in HALVES else a.dtype
     result = _applied(

@@ -82,13 +82,19 @@ def lower(graph: Graph, routines: Pass) -> dict[str, list[str]]:
     return code
 
 
-def _invariants(graph: Graph, loop: Routine) -> list[int]:
+def varying_in(graph: Graph, loop: Routine) -> set[int]:
+    """The nodes of a loop that may differ from one turn to the next."""
+
     def varies(node: Node) -> bool:
         if node.operation == "variable":
             return node.label in loop.assignments
         return not node.operands and node.operation not in ("constant", "term")
 
-    varying = graph.depending(loop.roots(), varies)
+    return graph.depending(loop.roots(), varies)
+
+
+def _invariants(graph: Graph, loop: Routine) -> list[int]:
+    varying = varying_in(graph, loop)
     used = graph.reached(loop.roots(), lambda x: x not in varying)
     return [x for x in used if x not in varying and graph[x].operation != "variable"]
 

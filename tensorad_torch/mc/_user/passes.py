@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from .derivatives import pull_back, push_forward
 from .graph import Graph, Node
-from .lowering import Pass, Routine, drop_unread, lower, merge_twins
+from .lowering import Pass, Routine, drop_unread, lower, merge_twins, varying_in
 
 _Values: TypeAlias = dict[Hashable, int]
 _PAID = "paid"  # a state of our own: the discounted cash so far
@@ -223,18 +223,13 @@ class _Passes:
         }
         step, back = routines["step"], routines["step_back"]
 
-        def is_state(node: Node) -> bool:
-            return node.operation == "variable" and node.label in self.states.following
-
-        varying = graph.depending(
-            step.roots(),
-            lambda x: (
-                is_state(x) or not (x.operands or x.operation in ("constant", "term", "variable"))
-            ),
-        )
+        varying = varying_in(graph, step)
 
         def is_saved(x: int) -> bool:
-            return is_state(graph[x]) or (x in varying and graph[x].operation in costly)
+            operation, _, label = graph[x]
+            if operation == "variable":
+                return label in self.states.following
+            return x in varying and operation in costly
 
         read = [x for x in graph.reached(back.roots(), is_saved) if is_saved(x)]
         step.writes += [("save", k, x) for k, x in enumerate(read)]
