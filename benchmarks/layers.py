@@ -9,7 +9,7 @@ from torch import Tensor
 
 import tensorad_torch as tad
 
-from .measure import OURS, Workload
+from .measure import OURS, Workload, tf32_switches
 from .tensor_ops import Namesakes, one_way
 
 
@@ -19,6 +19,7 @@ class Layer(NamedTuple):
     shapes: list[tuple[int, ...]]
     dtype: torch.dtype = torch.float32
     has_backward: bool = True
+    allows_tf32: bool = False
 
 
 def _named(name: str, **options: Any) -> Callable[..., Tensor]:
@@ -34,9 +35,20 @@ def _attention(on_gpu: bool) -> Iterator[Layer]:
     yield Layer(f"{list(shape)}, causal", call(is_causal=True), [shape] * 3, dtype)
     shapes = [(1, 32, 1, 128), *[(1, 8, 32768, 128)] * 2]
     yield Layer("1 query of 32 heads, 32768 keys of 8", call(enable_gqa=True), shapes, dtype, False)
+    if on_gpu:
+        yield Layer("[4, 32, 4096, 64]", call(), [(4, 32, 4096, 64)] * 3, dtype)
+        yield Layer(
+            "[16, 16, 512, 64], causal", call(is_causal=True), [(16, 16, 512, 64)] * 3, dtype
+        )
+        sees = torch.rand(2048, 2048, device="cuda") < 0.9
+        yield Layer(
+            "[4, 16, 2048, 128], masked", call(attn_mask=sees), [(4, 16, 2048, 128)] * 3, dtype
+        )
+        yield Layer("[4, 8, 1024, 64]", call(), [(4, 8, 1024, 64)] * 3)
 
 
 def _conv2d(on_gpu: bool) -> Iterator[Layer]:
+    torch.backends.cudnn.benchmark = True
     batch = 64 if on_gpu else 8
     for name, channels, side, taps, groups in [
         ("1 channel, 5 x 5", 1, 512, 5, 1),
@@ -45,7 +57,12 @@ def _conv2d(on_gpu: bool) -> Iterator[Layer]:
     ]:
         shapes = [(batch, channels, side, side), (channels, channels // groups, taps, taps)]
         call = _named("conv2d", padding=taps // 2, groups=groups)
-        yield Layer(f"{name}, {list(shapes[0])}", call, shapes)
+        layer = Layer(f"{name}, {list(shapes[0])}", call, shapes)
+        yield layer._replace(allows_tf32=on_gpu)  # as PyTorch does by default
+        if on_gpu and channels > groups:
+            yield layer
+        if on_gpu:
+            yield layer._replace(dtype=torch.bfloat16)
 
 
 def _layer_norm_linear(on_gpu: bool) -> Iterator[Layer]:
@@ -66,8 +83,46 @@ def _solve_triangular(on_gpu: bool) -> Iterator[Layer]:
         yield Layer(f"{size} rows, {columns} columns", call, [(size, size), (size, columns)])
 
 
+def _structured(on_gpu: bool) -> Iterator[Layer]:
+    size, columns, side = (1 << 20, 64, 4096) if on_gpu else (1 << 16, 64, 1024)
+    other = (size, columns)
+    yield Layer(
+        f"5 bands of {size}, {columns} columns",
+        _named("banded_matmul", upper=2),
+        [(5, size), other],
+    )
+    shapes = [(side * (side + 1) // 2,), (side, columns)]
+    yield Layer(
+        f"triangle of {side}, {columns} columns", _named("triangular_matmul", upper=False), shapes
+    )
+    indices = torch.randint(size, (2, 8 * size), device="cuda" if on_gpu else "cpu")
+
+    def call(library: Any, values: Tensor, x: Tensor) -> Tensor:
+        result: Tensor = library.coo_matmul(indices, values, (size, size), x)
+        return result
+
+    yield Layer(f"{8 * size} entries in {size} rows, {columns} columns", call, [(8 * size,), other])
+
+
 class _Peer(Namesakes):
     solve_triangular = staticmethod(torch.linalg.solve_triangular)
+
+    def banded_matmul(self, bands: Tensor, x: Tensor, upper: int) -> Any:
+        size, lower = len(x), len(bands) - 1 - upper
+        total = x.new_zeros(upper + size + lower, x.shape[1])
+        for i, band in enumerate(bands):
+            total[i : i + size].addcmul_(band[:, None], x)
+        return total[upper : upper + size]
+
+    def triangular_matmul(self, packed: Tensor, x: Tensor, upper: bool) -> Any:
+        is_stored = x.new_ones(len(x), len(x), dtype=torch.bool)
+        is_stored = is_stored.triu() if upper else is_stored.tril()
+        return x.new_zeros(is_stored.shape).masked_scatter(is_stored, packed) @ x
+
+    def coo_matmul(self, indices: Tensor, values: Tensor, size: tuple[int, int], x: Tensor) -> Any:
+        """The gradient of torch.sparse.mm by the values is a dense product."""
+        terms = values[:, None] * x.index_select(0, indices[1])
+        return x.new_zeros(size[0], x.shape[1]).index_add(0, indices[0], terms)
 
     def layer_norm_linear(self, x: Tensor, *weights: Tensor) -> Any:
         return self.linear(self.layer_norm(x, x.shape[-1:], *weights[:2]), *weights[2:])
@@ -76,14 +131,14 @@ class _Peer(Namesakes):
 def _workloads(
     suite: str, layers: Callable[[bool], Iterator[Layer]], device: torch.device
 ) -> Iterator[Workload]:
-    for name, call, shapes, dtype, has_backward in layers(device.type == "cuda"):
+    for name, call, shapes, dtype, has_backward, allows_tf32 in layers(device.type == "cuda"):
         functions = {OURS: partial(call, tad.ops), "torch eager": partial(call, _Peer())}
+        kind = str(dtype).removeprefix("torch.") + (", TF32 allowed" if allows_tf32 else "")
+        tolerance = 3e-2 if dtype.itemsize == 2 else 2e-3
         for suffix in ["", ", backward"][: 1 + has_backward]:
             entrants = one_way(functions, shapes, dtype, device, is_backward=bool(suffix))
-            description = f"{suite}, {str(dtype).removeprefix('torch.')}"
-            yield Workload(
-                name + suffix, description, entrants, 3e-2 if dtype.itemsize == 2 else 2e-3
-            )
+            with tf32_switches(allows_tf32):
+                yield Workload(f"{name}, {kind}{suffix}", suite, entrants, tolerance)
 
 
 SUITES = {
@@ -93,5 +148,6 @@ SUITES = {
         ("conv2d", _conv2d),
         ("layer-norm-linear", _layer_norm_linear),
         ("solve-triangular", _solve_triangular),
+        ("structured", _structured),
     ]
 }

@@ -3,7 +3,8 @@
 import gc
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -71,6 +72,18 @@ def queued_seconds(run: Callable[[], object], device: torch.device) -> float:
             run()
 
     return median_seconds(in_a_row, device, budget=0.15) / repeats
+
+
+@contextmanager
+def tf32_switches(is_on: bool) -> Iterator[None]:
+    """PyTorch's, for products and for convolutions. TensorAD follows them too."""
+    products, convolutions = torch.backends.cuda.matmul, torch.backends.cudnn
+    before = products.allow_tf32, convolutions.allow_tf32
+    products.allow_tf32 = convolutions.allow_tf32 = is_on
+    try:
+        yield
+    finally:
+        products.allow_tf32, convolutions.allow_tf32 = before
 
 
 def copy_bandwidth(device: torch.device) -> float:

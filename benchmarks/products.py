@@ -7,7 +7,7 @@ import torch
 
 import tensorad_torch as tad
 
-from .measure import OURS, Entrant, Workload, queued_seconds
+from .measure import OURS, Entrant, Workload, queued_seconds, tf32_switches
 
 # Rows, columns and depth.
 SQUARE = [(4096,) * 3, (8192,) * 3]
@@ -29,3 +29,7 @@ def workloads(device: torch.device) -> Iterator[Workload]:
         for size in SQUARE + ODD if on_gpu else [(1024,) * 3]:
             description = f"{' x '.join(map(str, size))}, {str(dtype).removeprefix('torch.')}"
             yield Workload("matmul", description, _entrants(size, dtype, device), TOLERANCES[dtype])
+    if on_gpu:
+        with tf32_switches(True):
+            entrants = _entrants(SQUARE[0], torch.float32, device)
+            yield Workload("matmul", "4096 x 4096 x 4096, TF32", entrants, 2e-3)

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 
+torch.backends.cudnn.allow_tf32 = False  # which conv2d follows; its own tests turn it on
+
 
 def pytest_collection_modifyitems(items):
     if not torch.cuda.is_available():

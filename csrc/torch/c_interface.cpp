@@ -49,13 +49,13 @@ extern "C" [[gnu::visibility("default")]] const char* tensorad_describe_ops() {
   return json.c_str();
 }
 
-// A line for each shaped op: its name, and the letters that vmap may extend, then those of each
+// A line for each op with letters that vmap may extend: its name, those letters, then those of each
 // input and each output.
 extern "C" [[gnu::visibility("default")]] const char* tensorad_describe_shaped_ops() {
   static const std::string lines = [] {
     std::string text;
     for (const tensorad::TensorOp& op : tensorad::tensor_ops()) {
-      if (!op.is_shaped()) continue;
+      if (op.independent.empty()) continue;
       text += op.name + " " + op.independent;
       for (const auto* operands : {&op.inputs, &op.outputs}) {
         for (const tensorad::TensorOperand& operand : *operands) text += " " + operand.letters;

@@ -142,11 +142,16 @@ def widened(x: Any, also_on_cpu: bool = False) -> Any:
     return x.float() if torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu") else x
 
 
-def lowered(x: Tensor) -> Tensor:
+def factor_dtype(x: Tensor) -> torch.dtype:
     """Under autocast, the factors of a product take its dtype."""
     kind = "cuda" if x.is_cuda else "cpu"
     is_lowered = x.dtype is not torch.float64 and torch.is_autocast_enabled(kind)
-    return x.to(torch.get_autocast_dtype(kind)) if is_lowered else x
+    return torch.get_autocast_dtype(kind) if is_lowered else x.dtype
+
+
+def lowered(x: Tensor) -> Tensor:
+    dtype = factor_dtype(x)
+    return x if dtype is x.dtype else x.to(dtype)
 
 
 def factors(label: str, a: Tensor, b: Tensor, lowers: bool = True) -> tuple[Tensor, Tensor]:

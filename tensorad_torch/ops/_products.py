@@ -4,13 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from .._checks import choose
 from .._library import ops as raw
 from ._arguments import (
     check_shapes,
     checked_dim,
     common_batch,
+    factor_dtype,
     factors,
     floating,
     lowered,
@@ -19,65 +22,103 @@ from ._arguments import (
     stacked,
     widened,
 )
-from ._elementwise import add
+from ._elementwise import add, gelu, relu
 from ._norms import layer_norm
 from ._public import public
 from ._reductions import sum
-from ._settings import whole_number
+from ._settings import real_number, whole_number
+
+_RELU, _GELU, _TANH_GELU = 1, 2, 3
+_ACTIVATIONS = {"relu": _RELU, "gelu": _GELU, "gelu_tanh": _TANH_GELU}
 
 
-def _by_rows(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`x @ weight.T + bias` as one product. The result has the leading axes of both."""
-    (*first, depth), second = x.shape, weight.shape[:-1]
-    columns = math.prod(second)
-    result: Tensor = raw._product.default(
-        x.reshape(1, math.prod(first), depth),
-        weight.reshape(1, columns, depth),
-        None if bias is None else bias.expand(1, 1, columns),
+def _product(
+    label: str,
+    a: Tensor,
+    b: Tensor,
+    shape: Sequence[int],
+    bias: Tensor | None = None,
+    activation: str | None = None,
+) -> Tensor:
+    """`activation(a @ b.mT + bias)` for batches of matrices, where the product takes that shape."""
+    mode = (
+        0 if activation is None else choose(f"ops.{label}", "activation", activation, _ACTIVATIONS)
     )
-    return shaped(result, (*first, *second))
+    by_column = None
+    if bias is not None:
+        bias = lowered(floating(label, bias))
+        if bias.dtype is not a.dtype:
+            raise TypeError(f"ops.{label}: bias must be {a.dtype}, but is {bias.dtype}")
+        if bias.shape == tuple(shape[-1:]) == (b.shape[1],):
+            by_column, bias = bias.expand(a.shape[0], 1, -1), None
+    # A GELU's gradient needs the sums, which the kernel would not keep.
+    needs_sums = (
+        mode >= _GELU
+        and torch.is_grad_enabled()
+        and any(x is not None and x.requires_grad for x in (a, b, by_column))
+    )
+    fused = 0 if needs_sums or bias is not None else mode
+    result: Tensor = raw._product.default(a, b, by_column, fused)
+    may_be_saved = fused == _RELU and torch.is_grad_enabled()
+    result = result.view(shape) if may_be_saved else shaped(result, shape)
+    if bias is not None:
+        sums, result = result, add(result, bias)
+        if result.shape != sums.shape:
+            raise mismatch(label, "the result must keep its shape when bias is added", sums, bias)
+    if mode == fused:
+        return result
+    return relu(result) if mode == _RELU else gelu(result, "none" if mode == _GELU else "tanh")
+
+
+def _by_rows(label: str, x: Tensor, weight: Tensor, *epilogue: Any) -> Tensor:
+    """`x @ weight.T` as one product. The result has the leading axes of both."""
+    (*first, depth), second = x.shape, weight.shape[:-1]
+    a, b = x.reshape(1, math.prod(first), depth), weight.reshape(1, math.prod(second), depth)
+    return _product(label, a, b, (*first, *second), *epilogue)
 
 
 @public
-def matmul(input: Tensor, other: Tensor) -> Tensor:
+def matmul(
+    input: Tensor, other: Tensor, *, bias: Tensor | None = None, activation: str | None = None
+) -> Tensor:
+    """`bias` and `activation` are as for `linear`."""
     a, b = factors("matmul", input, other)
     if not a.dim() or not b.dim():
         raise mismatch("matmul", "both factors need an axis", a, b)
     if a.shape[-1] != b.shape[-min(b.dim(), 2)]:
         raise mismatch("matmul", "the inner sizes must be equal", a, b)
     if b.dim() <= 2:
-        return _by_rows(a, b.t())
-    rows = a if a.dim() > 1 else a[None]
+        return _by_rows("matmul", a, b.t(), bias, activation)
     batch = common_batch("matmul", a, 2, b)
-    result: Tensor = raw._product.default(stacked(rows, batch, 2), stacked(b, batch, 2).mT, None)
-    return shaped(result, (*batch, *a.shape[-2:-1], b.shape[-1]))
+    shape = (*batch, *a.shape[-2:-1], b.shape[-1])
+    rows = stacked(a if a.dim() > 1 else a[None], batch, 2)
+    return _product("matmul", rows, stacked(b, batch, 2).mT, shape, bias, activation)
 
 
 @public
-def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+def bmm(
+    input: Tensor, mat2: Tensor, *, bias: Tensor | None = None, activation: str | None = None
+) -> Tensor:
+    """`bias` and `activation` are as for `linear`."""
     a, b = factors("bmm", input, mat2)
     if a.dim() != 3 or b.dim() != 3 or a.shape[0] != b.shape[0] or a.shape[2] != b.shape[1]:
         raise mismatch("bmm", "it takes [batch, m, k] and [batch, k, n]", a, b)
-    result: Tensor = raw._product.default(a, b.mT, None)
-    return result
+    return _product("bmm", a, b.mT, (*a.shape[:2], b.shape[2]), bias, activation)
+
+
+def _check_linear(label: str, x: Tensor, weight: Tensor) -> None:
+    if not x.dim() or weight.dim() not in (1, 2) or x.shape[-1] != weight.shape[-1]:
+        raise mismatch(label, "it takes [..., k] and a weight of [n, k] or [k]", x, weight)
 
 
 @public
-def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def linear(
+    input: Tensor, weight: Tensor, bias: Tensor | None = None, *, activation: str | None = None
+) -> Tensor:
+    """The activation, "relu", "gelu" or "gelu_tanh", is applied after the bias."""
     x, weight = factors("linear", input, weight)
-    if not x.dim() or weight.dim() not in (1, 2) or x.shape[-1] != weight.shape[-1]:
-        raise mismatch("linear", "it takes [..., k] and a weight of [n, k] or [k]", x, weight)
-    if bias is not None:
-        bias = lowered(floating("linear", bias))
-        if bias.dtype is not x.dtype:
-            raise TypeError(f"ops.linear: bias must be {x.dtype}, but is {bias.dtype}")
-    if bias is None or bias.shape == weight.shape[:-1]:
-        return _by_rows(x, weight, bias)
-    result = _by_rows(x, weight)
-    total = add(result, bias)
-    if total.shape != result.shape:
-        raise mismatch("linear", "the result must keep its shape when bias is added", result, bias)
-    return total
+    _check_linear("linear", x, weight)
+    return _by_rows("linear", x, weight, bias, activation)
 
 
 @public
@@ -89,11 +130,25 @@ def layer_norm_linear(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    """`linear` of the `layer_norm` over the last axis. It runs the two in turn."""
-    check_shapes("layer_norm_linear", x.shape[-1:], norm_weight=norm_weight, norm_bias=norm_bias)
-    if not x.dim():
-        raise mismatch("layer_norm_linear", "x needs an axis", x, weight)
-    return linear(layer_norm(x, x.shape[-1:], norm_weight, norm_bias, eps), weight, bias)
+    """`linear` of the `layer_norm` over the last axis, which is neither written nor saved.
+
+    With mixed dtypes, as under autocast, or a bias that is not a vector, the two run in turn.
+    """
+    label = "layer_norm_linear"
+    _check_linear(label, floating(label, x), weight)
+    width = x.shape[-1:]
+    check_shapes(label, width, norm_weight=norm_weight, norm_bias=norm_bias)
+    others = weight, bias, norm_weight, norm_bias
+    if (
+        weight.dim() == 1
+        or (bias is not None and bias.shape != weight.shape[:1])
+        or factor_dtype(x) is not x.dtype
+        or any(each is not None and each.dtype is not x.dtype for each in others)
+    ):
+        return linear(layer_norm(x, width, norm_weight, norm_bias, eps), weight, bias)
+    rows = x if x.dim() == 2 else x.reshape(math.prod(x.shape[:-1]), *width)
+    result: Tensor = raw._normalised_product.default(rows, *others, real_number(label, "eps", eps))
+    return result if x.dim() == 2 else shaped(result, (*x.shape[:-1], weight.shape[0]))
 
 
 def _paired_axes(dims: Any, a: Tensor, b: Tensor) -> tuple[list[int], list[int]]:
@@ -136,4 +191,4 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Tensor | Sequence[Sequence[int]]
         depth = math.prod([x.shape[i] for i in paired])
         return x.permute(free + paired).reshape(*[x.shape[i] for i in free], depth)
 
-    return _by_rows(as_lines(a, of_a), as_lines(b, of_b))
+    return _by_rows("tensordot", as_lines(a, of_a), as_lines(b, of_b))

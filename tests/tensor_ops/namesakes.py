@@ -1,7 +1,16 @@
 """`tad.ops` in plain PyTorch."""
 
+from functools import partial
+
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+
+ACTIVATIONS = {
+    None: lambda x: x,
+    "relu": torch.relu,
+    "gelu": torch.nn.functional.gelu,
+    "gelu_tanh": partial(torch.nn.functional.gelu, approximate="tanh"),
+}
 
 
 class Plain:
@@ -47,6 +56,12 @@ class Plain:
         return torch.return_types.topk(
             [each.narrow(dim, 0, k) if x.dim() else each for each in found]
         )
+
+    def linear(self, *arguments, activation=None):
+        return ACTIVATIONS[activation](torch.nn.functional.linear(*arguments))
+
+    def matmul(self, a, b, bias=None, activation=None):
+        return ACTIVATIONS[activation](a @ b if bias is None else a @ b + bias)
 
     def layer_norm_linear(self, x, norm_weight, norm_bias, weight, bias=None, eps=1e-5):
         return self.linear(

@@ -18,6 +18,11 @@ def normal(*shape):
     return torch.randn(shape, dtype=torch.float64)
 
 
+def eighths(*shape):
+    """Sums of their products are exact, so no rounding moves one across a kink."""
+    return torch.randint(-6, 7, shape, dtype=torch.float64) / 8
+
+
 def positive(*shape):
     return torch.rand(shape, dtype=torch.float64) + 0.5
 
@@ -326,6 +331,12 @@ def products():
     yield row("matmul", lambda m, n: [normal(m), normal(2, m, n)], label="of-a-vector")
     yield row("bmm", lambda m, n: [normal(m, 2, n), normal(m, n, 3)])
     yield row("linear", lambda m, n: [normal(m, 2, 9), normal(n, 9), normal(n)])
+    for activation in ("relu", "gelu"):
+        yield row(
+            "linear",
+            lambda m, n: [eighths(m, 9), eighths(n, 9), eighths(n) + 2**-7],
+            activation=activation,
+        )
     yield row(
         "layer_norm_linear",
         lambda m, n: [normal(m, 9), normal(9), normal(9), normal(n, 9), normal(n)],

@@ -1,5 +1,7 @@
 """Attention against its formula in float64: sizes, masks, and what people pass to the namesake."""
 
+import warnings
+
 import pytest
 import torch
 from torch.nn.attention.bias import causal_lower_right, causal_upper_left
@@ -28,7 +30,12 @@ def assert_as_pytorch(tensors, device, *arguments, **options):
 
 # Heads of queries and of keys, queries, keys, depth and width: either side of a set of lanes, a
 # tile, a team and a split.
-SMALL = [(2, 2, 33, 65, 24, 40), (6, 2, 1, 700, 16, 8), (3, 1, 130, 31, 7, 1)]
+SMALL = [
+    (2, 2, 33, 65, 24, 40),
+    (6, 2, 1, 700, 16, 8),
+    (3, 1, 130, 31, 7, 1),
+    (1, 1, 600, 650, 72, 128),
+]
 LARGE = [(1, 1, 257, 257, 128, 128), (40, 40, 129, 64, 64, 64), (8, 1, 1, 20_000, 128, 128)]
 LARGE += [(2, 1, 600, 1100, 32, 17), (4, 1, 3, 300, 576, 512)]
 
@@ -48,6 +55,29 @@ def test_sizes(size, mask, kind, device):
 
     row = Row("", call, lambda *_: [*operands(*size), flags(size[0], *size[2:4])])
     assert_as_good_as_pytorch(row, size, kind, device)
+
+
+@pytest.mark.parametrize("kind", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(("queries", "keys", "depth"), [(200, 900, 128), (900, 200, 40)])
+def test_halves_with_shared_keys_and_heads_after_positions(queries, keys, depth, kind, device):
+    def call(library, query, key, value):
+        key, value = (x.transpose(1, 2).expand(3, -1, -1, -1) for x in (key, value))
+        sees = torch.ones(queries, keys).tril(keys - queries).bool()
+        with warnings.catch_warnings(action="ignore"):
+            mask = sees if library is plain else causal_lower_right(queries, keys)
+        return getattr(library, NAME)(
+            query.transpose(1, 2), key, value, mask, scale=-0.1, enable_gqa=True
+        )
+
+    row = Row("", call, lambda: [normal(3, queries, 24, depth), *normal(2, 1, keys, 12, depth)])
+    assert_as_good_as_pytorch(row, (), kind, device)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("size", SMALL, ids=str)
+def test_halves_without_the_kernels_of_sm_90(size, monkeypatch):
+    monkeypatch.setenv("TENSORAD_TENSOR_CORES", "sm80")
+    test_sizes(size, "both", torch.bfloat16, "cuda")
 
 
 @pytest.mark.parametrize(
@@ -93,24 +123,27 @@ def test_pytorchs_causal_biases(queries, keys, device):
 
 @pytest.mark.parametrize("keys", [5, 700])
 @pytest.mark.parametrize("low", [-torch.inf, torch.finfo(torch.float32).min], ids=str)
-def test_a_row_that_is_masked_whole(low, keys, device):
+@pytest.mark.parametrize("kind", [torch.float32, torch.float16], ids=str)
+def test_a_row_that_is_masked_whole(kind, low, keys, device):
     """It gives zeros under minus infinity, and the mean under a number that swallows the scores."""
     mask = torch.zeros(3, keys)
     mask[0], mask[1, :-1] = low, low
-    tensors = [x.float() for x in operands(1, 1, 3, keys, 4, 2)]
+    tensors = [x.to(kind) for x in operands(1, 1, 3, keys, 4, 2)]
     row = Row("", lambda library, *x: getattr(library, NAME)(*x, mask.to(x[0].device)), None)
     found = evaluate(row, tad.ops, [x.to(device) for x in tensors])
-    torch.testing.assert_close(found, evaluate(row, plain, tensors), check_device=False)
+    close = {"check_device": False} | ({"rtol": 2e-3, "atol": 3e-3} if kind.itemsize == 2 else {})
+    torch.testing.assert_close(found, evaluate(row, plain, tensors), **close)
     expected = tensors[2][0, 0].mean(0) * (low > -torch.inf)
-    torch.testing.assert_close(found[0][0][0, 0, 0].cpu(), expected)
+    torch.testing.assert_close(found[0][0][0, 0, 0], expected, **close)
 
 
 @pytest.mark.parametrize("keys", [5, 700])
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])
-def test_a_score_that_is_not_finite_spoils_its_own_row(bad, keys, device):
-    mask = torch.zeros(3, keys, dtype=torch.float64)
+@pytest.mark.parametrize("kind", [torch.float64, torch.bfloat16], ids=str)
+def test_a_score_that_is_not_finite_spoils_its_own_row(kind, bad, keys, device):
+    mask = torch.zeros(3, keys)
     mask[1, -2] = bad
-    result = attention(*(x.to(device) for x in [*operands(1, 1, 3, keys, 4, 2), mask]))
+    result = attention(*(x.to(device, kind) for x in [*operands(1, 1, 3, keys, 4, 2), mask]))
     assert result[0, 0].isnan().tolist() == [[False] * 2, [True] * 2, [False] * 2]
 
 

@@ -41,6 +41,12 @@ BY_ROWS = {
     "conv2d": lambda library, x, weight: library.conv2d(
         x.view(-1, 1, 64, 64), weight[:9].view(1, 1, 3, 3), padding=1
     ),
+    "conv2d of many channels": lambda library, x, weight: library.conv2d(
+        x.view(-1, 64, 8, 8), weight.view(64, 64, 1, 1)
+    ),
+    "layer_norm_linear": lambda library, x, weight: library.layer_norm_linear(
+        x, weight, None, weight.expand(WIDTH, -1) / 64
+    ),
     "attention": lambda library, x, weight: library.scaled_dot_product_attention(
         *[x.view(-1, 1, 32, 128)] * 2, library.mul(x, weight).view(-1, 1, 32, 128), scale=0.01
     ),

@@ -50,6 +50,44 @@ def test_random_settings(seed, kind, device):
         assert_exact(x, weight, kind, device, **settings)
 
 
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("kind", DTYPES, ids=str)
+@pytest.mark.parametrize("taps", [3, 5, 7])
+def test_small_square_filters(taps, kind, device):
+    for x, filters, groups, padding in [
+        ((2, 1, 16, 32), 1, 1, taps // 2),
+        ((3, 5, 9, 27), 5, 5, (0, 8)),
+        ((2, 4, 23, 7), 6, 2, (1, 0)),
+    ]:
+        weight = whole_numbers(filters, x[1] // groups, taps, taps)
+        assert_exact(whole_numbers(*x), weight, kind, device, padding=padding, groups=groups)
+
+
+@pytest.mark.parametrize("kind", [*DTYPES, "tf32"], ids=str)
+@pytest.mark.parametrize(
+    ("x", "weight", "options"),
+    [
+        pytest.param((3, 20, 9, 13), (70, 20, 3, 3), {"padding": 1}, marks=pytest.mark.sanitizer),
+        ((4, 128, 16, 16), (136, 64, 3, 3), {"padding": 1, "groups": 2}),
+        ((5, 3, 37, 41), (64, 3, 7, 7), {"padding": 3, "stride": 2}),
+        ((300, 40, 1, 1), (24, 40, 1, 1), {}),
+    ],
+    ids=str,
+)
+def test_many_channels(x, weight, options, kind, device, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", kind == "tf32")
+    kind = torch.float32 if kind == "tf32" else kind
+    assert_exact(whole_numbers(*x), whole_numbers(*weight), kind, device, **options)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("allowed", "expected"), [(False, 1 + 2**-12), (True, 1)])
+def test_pytorchs_tf32_switch_is_followed(allowed, expected, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", allowed)
+    x, weight = torch.full((1, 8, 2, 2), 1 + 2**-12).cuda(), torch.eye(8).view(8, 8, 1, 1).cuda()
+    assert tad.ops.conv2d(x, weight).unique().tolist() == [expected]
+
+
 @pytest.mark.parametrize(
     ("x", "weight", "options"),
     [
@@ -69,9 +107,8 @@ def test_what_people_pass(x, weight, options, device):
     assert_exact(whole_numbers(*x), whole_numbers(*weight), torch.float32, device, **options)
 
 
-def test_a_batch_that_is_unfolded_in_several_rounds(device):
-    batch = 75 if device == "cuda" else 7
-    x, weight = whole_numbers(batch, 32, 64, 64), whole_numbers(8, 16, 3, 3)
+def test_a_batch_that_is_taken_in_several_parts(device):
+    x, weight = whole_numbers(7, 32, 64, 64), whole_numbers(8, 16, 3, 3)
     assert_exact(x, weight, torch.float32, device, padding=1, groups=2)
 
 

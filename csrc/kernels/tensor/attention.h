@@ -25,16 +25,20 @@ struct GroupRows {
         position_stride(array.strides[1]),
         column_stride(array.strides[0]) {}
 
+  [[nodiscard]] TENSORAD_INLINE int64_t start(int64_t sample, int64_t group, int64_t head) const {
+    return (sample * sample_stride) + (((group * heads) + head) * head_stride);
+  }
   [[nodiscard]] TENSORAD_INLINE int64_t offset(int64_t sample, int64_t group, int64_t row) const {
     const int64_t head = heads == 1 ? 0 : take(row, heads);
-    return (sample * sample_stride) + (((group * heads) + head) * head_stride) +
-           (row * position_stride);
+    return start(sample, group, head) + (row * position_stride);
   }
 };
 
 struct Stretch {
   int64_t begin, end;
 };
+
+enum BackwardInput : uint8_t { kCotangent = 4, kResult, kPeaks, kShares };
 
 struct Attention {
   int64_t batch, groups, heads, positions, length, depth, width;

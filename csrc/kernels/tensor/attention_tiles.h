@@ -4,7 +4,7 @@
 #pragma once
 
 #include "core/launch.h"
-#include "kernels/tensor/attention.h"
+#include "kernels/tensor/attention_splits.h"
 
 namespace tensorad::TENSORAD_TARGET::tensor {
 
@@ -16,41 +16,11 @@ TENSORAD_HOST_INLINE constexpr int64_t pitch_of(int64_t columns) {
   return divide_up(columns, 16) * 16;
 }
 
-// A task is a team's rows against one split of the other side. There are several splits only if the
-// tasks would otherwise be too few.
-struct AttentionTasks {
-  int64_t groups, rows, blocks, span, splits, tasks, teams;
+inline constexpr int64_t kMostAttentionTeams = kTeamThreads > 1 ? 1024 : 32;
 
-  AttentionTasks(const Attention& job, int64_t rows, int64_t others)
-      : groups(job.groups), rows(rows), blocks(divide_up(rows, kRowsOfTeam)) {
-    constexpr int64_t kMostTeams = kTeamThreads > 1 ? 1024 : 32;
-    constexpr int64_t kShortestSpan = 8 * int64_t{kTileRows};
-    const int64_t whole = job.batch * groups * blocks;
-    const auto wanted = larger<int64_t>(kMostTeams / larger<int64_t>(whole, 1), 1);
-    span = larger(divide_up(others, wanted * kTileRows) * kTileRows, kShortestSpan);
-    splits = larger<int64_t>(divide_up(others, span), 1);
-    tasks = whole * splits;
-    teams = smaller(tasks, kMostTeams);
-  }
-
-  struct Task {
-    int64_t sample, group, split;
-    Stretch own, others;
-  };
-
-  // Blocks come from the two ends in turn, since under a causal mask their costs rise steadily.
-  [[nodiscard]] TENSORAD_INLINE Task task(int64_t number) const {
-    const int64_t turn = take(number, blocks);
-    const int64_t first = (turn % 2 == 0 ? turn / 2 : blocks - 1 - (turn / 2)) * kRowsOfTeam;
-    const int64_t split = take(number, splits);
-    const int64_t group = take(number, groups);
-    return {number,
-            group,
-            split,
-            {first, smaller(rows, first + kRowsOfTeam)},
-            {split * span, (split + 1) * span}};
-  }
-};
+inline AttentionTasks tasks_of_teams(const Attention& job, int64_t rows, int64_t others) {
+  return {job, rows, others, kRowsOfTeam, kMostAttentionTeams};
+}
 
 template <class T, bool kOwnsQueries>
 class AttentionTeam {
@@ -162,6 +132,12 @@ class AttentionTeam {
                   [&](const V* parts, int64_t offset, int count) {
                     if (count > 0) store<E, E>(x.port, offset, x.column_stride, count, parts);
                   });
+  }
+
+  template <class S, class Value>
+  TENSORAD_INLINE void put(const SplitRows<S>& target, int set, const Tile& way,
+                           Value value) const {
+    target.put(task_.split, [&]<class E>(const GroupRows& x) { put<E>(x, set, way, value); });
   }
 
   // The products of each lane's row with each of the tile's.
@@ -302,7 +278,7 @@ struct AttentionLoop {
   AttentionTasks plan;
 
   TENSORAD_INLINE void operator()(int64_t team, T* scratch) const {
-    for (int64_t number = team; number < plan.tasks; number += plan.teams)
+    for (int64_t number = team; number < plan.tasks; number += kMostAttentionTeams)
       pass.run(plan.task(number), scratch);
   }
 };
@@ -310,15 +286,8 @@ struct AttentionLoop {
 template <class T, class Pass>
 void run_pass(const Context& context, const AttentionTasks& plan, const Pass& pass) {
   const int64_t cost = smaller<int64_t>(plan.rows, kRowsOfTeam) * plan.span;
-  for_each_team<T>(context, plan.teams, cost, pass.scratch_count(),
+  for_each_team<T>(context, smaller(plan.tasks, kMostAttentionTeams), cost, pass.scratch_count(),
                    AttentionLoop<T, Pass>{pass, plan});
-}
-
-// Where a split's part of a contiguous result goes, among [splits, size].
-template <class T>
-TENSORAD_INLINE GroupRows part_of(GroupRows whole, T* parts, int64_t size, int64_t split) {
-  whole.port.data = parts + (split * size);
-  return whole;
 }
 
 }  // namespace tensorad::TENSORAD_TARGET::tensor

@@ -65,6 +65,11 @@ struct Attributes {
   }
 };
 
+// Where a GPU may round float32 factors to 11 bits, for the tensor cores.
+struct Tf32 {
+  bool in_products = false, in_convolutions = false;
+};
+
 struct TensorCall {
   Context context;
   int formula = 0;  // its place in the kernel's list
@@ -74,6 +79,7 @@ struct TensorCall {
   std::array<Array, kMaxInputs> inputs;
   std::array<Array, kMaxOutputs> outputs;          // contiguous
   std::array<int64_t, kLetters.size()> letters{};  // a shaped op has these in place of `sizes`
+  Tf32 allows_tf32;
 
   [[nodiscard]] int64_t size(char letter) const { return letters[kLetters.find(letter)]; }
   int64_t& size(char letter) { return letters[kLetters.find(letter)]; }

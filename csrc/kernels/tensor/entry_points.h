@@ -11,7 +11,7 @@ TensorKernel reduce_extreme, reduce_moments, reduce_logsumexp, reduce_norm;
 TensorKernel run_row_program, cumulative_sum;
 TensorKernel correlate, correlation_gradients, pool_largest, unpool;
 TensorKernel take_rows, put_rows, count_in_bins, select_top, partition_rows;
-TensorKernel multiply_matrices, attend, attention_gradients;
+TensorKernel multiply_matrices, multiply_normalised, attend, attention_gradients;
 TensorKernel correlate_images, image_correlation_gradients;
 TensorKernel multiply_patterned, outer_patterned, multiply_sparse, outer_sparse, solve_triangular;
 

@@ -55,6 +55,7 @@ struct ImageCorrelation {
   Port x, y, weights, bias;
   int64_t batch, groups, channels, filters;
   ImageAxis down, across;
+  bool allows_tf32;
 
   ImageCorrelation(const TensorCall& call, Port x, Port y, Port weights)
       : x(x),
@@ -67,7 +68,8 @@ struct ImageCorrelation {
         down{call.size('h'),          call.size('n'),          call.size('j'),
              call.attributes.down[0], call.attributes.down[1], call.attributes.down[2]},
         across{call.size('l'),         call.size('m'),          call.size('k'),
-               call.attributes.stride, call.attributes.padding, call.attributes.dilation} {}
+               call.attributes.stride, call.attributes.padding, call.attributes.dilation},
+        allows_tf32(call.allows_tf32.in_convolutions) {}
 
   // From y to x.
   [[nodiscard]] ImageCorrelation transposed(const Port& by_x) const {
@@ -79,6 +81,28 @@ struct ImageCorrelation {
     other.down = down.transposed();
     other.across = across.transposed();
     return other;
+  }
+
+  [[nodiscard]] TENSORAD_HOST_INLINE bool is_transposed() const { return down.dilation < 0; }
+
+  // Among the weights.
+  [[nodiscard]] TENSORAD_HOST_INLINE int64_t first_tap(int64_t group, int64_t filter,
+                                                       int64_t channel) const {
+    const int64_t pair =
+        is_transposed() ? (channel * filters) + filter : (filter * channels) + channel;
+    return ((group * filters * channels) + pair) * taps();
+  }
+
+  // Whether places along each axis, and the numbers of a plane's elements, fit 30 bits.
+  [[nodiscard]] bool has_short_sides() const {
+    constexpr int64_t kMost = 1 << 30;
+    const auto is_short = [](const ImageAxis& axis) {
+      return (axis.outputs * axis.stride) + std::abs(axis.padding) +
+                     (axis.taps * std::abs(axis.dilation)) <
+                 kMost &&
+             axis.spread < kMost;
+    };
+    return is_short(down) && is_short(across) && larger(x_area(), y_area()) < kMost;
   }
 
   [[nodiscard]] TENSORAD_HOST_INLINE int64_t taps() const { return down.taps * across.taps; }

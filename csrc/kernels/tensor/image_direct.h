@@ -59,7 +59,6 @@ struct DirectCorrelation {
   using V = typename Strip<S>::V;
 
   ImageCorrelation job;
-  int64_t filter_stride, channel_stride;  // among the weights
 
   TENSORAD_INLINE void operator()(int64_t plane, int64_t item, int /*count*/) const {
     const Band<S> band(job, item);
@@ -70,8 +69,7 @@ struct DirectCorrelation {
     V sums[kBandRows] = {};
     for (int64_t channel = 0; channel < job.channels; ++channel) {
       const int64_t source = ((pair * job.channels) + channel) * job.x_area();
-      int64_t place = (group * job.filters * job.channels * job.taps()) + (filter * filter_stride) +
-                      (channel * channel_stride);
+      int64_t place = job.first_tap(group, filter, channel);
       for (int64_t down = 0; down < job.down.taps; ++down) {
         V line[kBandRows] = {};  // so that rounding grows with a filter's sides, not its area
         for (int64_t across = 0; across < job.across.taps; ++across) {
@@ -136,13 +134,11 @@ struct DirectWeightSums {
 };
 
 template <class S>
-void correlate_directly(const Context& context, const ImageCorrelation& job, bool is_transposed) {
-  const int64_t taps = job.taps();
-  const DirectCorrelation<S> kernel{job, is_transposed ? taps : job.channels * taps,
-                                    is_transposed ? job.filters * taps : taps};
-  for_each<1>(context,
-              {job.batch * job.groups * job.filters, Band<S>::count(job), 4 * job.channels * taps},
-              kernel);
+void correlate_directly(const Context& context, const ImageCorrelation& job) {
+  for_each<1>(
+      context,
+      {job.batch * job.groups * job.filters, Band<S>::count(job), 4 * job.channels * job.taps()},
+      DirectCorrelation<S>{job});
 }
 
 // Into the job's weights.

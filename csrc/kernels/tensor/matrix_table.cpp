@@ -7,6 +7,7 @@ namespace tensorad {
 
 // NOLINTBEGIN(misc-use-internal-linkage): each target defines them
 TENSORAD_TENSOR_KERNELS(multiply_matrices);
+TENSORAD_TENSOR_KERNELS(multiply_normalised);
 TENSORAD_TENSOR_KERNELS(attend);
 TENSORAD_TENSOR_KERNELS(attention_gradients);
 TENSORAD_TENSOR_KERNELS(multiply_patterned);
@@ -23,6 +24,10 @@ using namespace shaped_rows;
 
 TensorOperand statistic(const char* name, const char* letters, bool is_optional = false) {
   return {.name = name, .role = Role::kStatistic, .is_optional = is_optional, .letters = letters};
+}
+
+void check_activation(const TensorOp& op, const TensorCall& call, bool /*on_host*/) {
+  check_range(op, "the activation", call.attributes.mode, 0, modes::kTanhGelu);
 }
 
 void check_groups(const TensorOp& op, const TensorCall& call, bool /*on_host*/) {
@@ -72,8 +77,18 @@ std::vector<TensorOp> matrix_ops() {
   return {{.name = "_product",
            .inputs = {data("a", "bmk"), data("b", "bok"), optional("bias", "b1o")},
            .outputs = {data("result", "bmo")},
+           .fields = {kMode},
            .kernels = &multiply_matrices_kernels,
+           .check = check_activation,
            .independent = "b",
+           .takes_strides = true},
+          // The parameter is added to each row's variance.
+          {.name = "_normalised_product",
+           .inputs = {data("a", "mk"), data("b", "ok"), optional("bias", "o"),
+                      optional("norm_weight", "k"), optional("norm_bias", "k")},
+           .outputs = {data("result", "mo")},
+           .fields = {kParameter},
+           .kernels = &multiply_normalised_kernels,
            .takes_strides = true},
           {.name = "_attend",
            .inputs = {query, key, value, mask},

@@ -5,6 +5,9 @@
 
 namespace tensorad::modes {
 
+// A product's mode is its activation.
+enum Activation : uint8_t { kRelu = 1, kGelu, kTanhGelu };
+
 // Attention. A causal query sees the keys up to its own place, which counts from the first of both
 // or from the last. The scale is the parameter, or else one over the root of the depth.
 inline constexpr int64_t kCausalFromFirst = 1;

@@ -1,7 +1,9 @@
-// A batch of matrix products, result[m, n] = bias[n] + sum over k of a[m, k] b[n, k]. Each factor
-// has any strides. Halves are added in float32, and the result may be that too.
+// A batch of matrix products, result[m, n] = f(bias[n] + sum over k of a[m, k] b[n, k]), for an
+// activation f. Each factor has any strides, and a's rows may be normalised as they are read.
+// Halves are added in float32, and the result may be that too.
 #pragma once
 
+#include "kernels/tensor/modes.h"
 #include "kernels/tensor/sums.h"
 
 namespace tensorad::TENSORAD_TARGET::tensor {
@@ -25,11 +27,35 @@ struct Factor {
   }
 };
 
+// A mean and a scale for each row, and a weight and a bias for each k. Zeros follow those two, to
+// a multiple of kPadding.
+template <class T>
+struct RowNorm {
+  static constexpr int kPadding = 64;
+
+  T *means = nullptr, *scales = nullptr, *weights = nullptr, *biases = nullptr;
+
+  template <class Other>
+  [[nodiscard]] TENSORAD_HOST_INLINE RowNorm<Other> as() const {
+    return {static_cast<Other*>(means), static_cast<Other*>(scales), static_cast<Other*>(weights),
+            static_cast<Other*>(biases)};
+  }
+};
+
+template <class V>
+TENSORAD_INLINE V normalised(const V& x, const V& mean, const V& scale, const V& weight,
+                             const V& bias) {
+  return ((x - mean) * scale * weight) + bias;
+}
+
 struct Product {
   Factor a, b;
   Array bias;
   Port result;
   int64_t batch, depth;
+  int64_t activation;
+  bool allows_tf32;
+  RowNorm<void> norm;
 
   explicit Product(const TensorCall& call)
       : a(call.inputs[0], call.size('m')),
@@ -37,7 +63,11 @@ struct Product {
         bias(call.inputs[2]),
         result(call.outputs[0].port),
         batch(call.size('b')),
-        depth(call.size('k')) {}
+        depth(call.size('k')),
+        activation(call.attributes.mode),
+        allows_tf32(call.allows_tf32.in_products) {}
+
+  [[nodiscard]] bool normalises() const { return norm.means != nullptr; }
 
   [[nodiscard]] bool widens() const { return result.dtype != a.port.dtype; }
 
@@ -72,6 +102,17 @@ struct Product {
     const int64_t offset = (at.sample * bias.strides[2]) + (at.column * bias.strides[0]);
     const auto raw = fetch<S, S>(bias.port, offset, bias.strides[0], count);
     unrolled<kParts<S>>([&]<int kI> { sums[kI] += widen<S, S>(bias.port, raw, kI); });
+  }
+
+  template <class S>
+  TENSORAD_INLINE void activate(Lanes<Real<S>>* chunk) const {
+    const auto apply = [&]<class Formula> {
+      unrolled<kParts<S>>([&]<int kI> { chunk[kI] = Formula::value(chunk + kI, chunk[kI]); });
+    };
+    if (activation == 0) return;
+    if (activation == modes::kRelu) apply.template operator()<Relu>();
+    if (activation == modes::kGelu) apply.template operator()<Gelu>();
+    if (activation == modes::kTanhGelu) apply.template operator()<TanhGelu>();
   }
 };
 

@@ -52,6 +52,7 @@ class ProductTile {
       const auto depth = static_cast<int>(smaller<int64_t>(kDepth, job_.depth - first));
       pack(job_.a, start_of(job_.a, at.sample, at.row, first), height, depth, kPitch, 1,
            [&](int line) { return rows_ + (line * kPitch); });
+      if (job_.normalises()) normalise(at.row, height, first, depth);
       pack(job_.b, start_of(job_.b, at.sample, at.column, first), breadth, depth, 1, kPatchColumns,
            [&](int line) { return panel(line) + (line % kPatchColumns); });
       for (int column = 0; column < breadth; column += kPatchColumns) {
@@ -65,6 +66,7 @@ class ProductTile {
         const int count = smaller(kChunk<S>, breadth - column);
         V sums = load(sums_of(row, column));
         job_.add_bias<S>(own, count, &sums);
+        job_.activate<S>(&sums);
         if (job_.widens()) {
           store<T, T>(job_.result, job_.place(own), 1, count, &sums);
         } else {
@@ -114,6 +116,21 @@ class ProductTile {
       for (int k = 0; k < depth; ++k) {
         for (int line = 0; line < lines; line += kChunk<S>)
           move(line, k, x.line_stride, line_step, lines - line);
+      }
+    }
+  }
+
+  // The packed rows.
+  void normalise(int64_t top, int height, int64_t first, int depth) {
+    const auto norm = job_.norm.as<T>();
+    for (int row = 0; row < height; ++row) {
+      const V mean = norm.means[top + row];
+      const V scale = norm.scales[top + row];
+      for (int k = 0; k < depth; k += kChunk<S>) {
+        T* place = rows_ + (row * kPitch) + k;
+        const V x = normalised(load(place), mean, scale, load(norm.weights + first + k),
+                               load(norm.biases + first + k));
+        std::memcpy(place, &x.v, sizeof(x));
       }
     }
   }

@@ -2,9 +2,6 @@
 // chooses a kernel.
 #pragma once
 
-#include <cstdlib>
-#include <string_view>
-
 #include "kernels/tensor/product_hopper.cuh"
 #include "kernels/tensor/product_warps.cuh"
 
@@ -14,7 +11,7 @@ namespace tensorad::cuda::tensor {
 // Its runs must end with a whole chunk too, since the last one is read whole.
 template <class S>
 void align(const Context& context, const Product& job, Factor& x) {
-  const bool deep = x.lines == 1 || (job.depth > 1 && x.runs_deep());
+  const bool deep = job.normalises() || x.lines == 1 || (job.depth > 1 && x.runs_deep());
   int64_t& step = deep ? x.depth_stride : x.line_stride;
   int64_t& pitch = deep ? x.line_stride : x.depth_stride;
   const int64_t run = deep ? job.depth : x.lines;
@@ -35,25 +32,13 @@ void align(const Context& context, const Product& job, Factor& x) {
   if (job.depth > 0) map_formula(copy);
 }
 
-inline bool is_capped_at_sm80() {
-  const char* cap = std::getenv("TENSORAD_TENSOR_CORES");
-  if (cap == nullptr || *cap == 0) return false;
-  if (std::string_view(cap) != "sm80")
-    fail(Fault::kValue, "ops.product: TENSORAD_TENSOR_CORES must be sm80 or unset, but is ", cap);
-  return true;
-}
-
 template <class S>
 void run_product(const Context& context, Product job) {
   align<S>(context, job, job.a);
   align<S>(context, job, job.b);
   const int processors = device_attribute(cudaDevAttrMultiProcessorCount);
   if constexpr (std::same_as<S, Half>) {
-    // The copy engine's places have 32 bits.
-    const bool suits = job.a.lines > kBoxSide && job.b.lines > 2 * kBoxSide && job.depth > 0 &&
-                       (job.a.lines | job.b.lines | job.depth | job.batch) >> 30 == 0;
-    if (suits && !is_capped_at_sm80() && has_hopper_products())
-      return multiply_on_hopper(context, job, processors);
+    if (suits_hopper(job)) return multiply_on_hopper(context, job, processors);
   }
   multiply_by_warps<S>(context, job, processors);
 }

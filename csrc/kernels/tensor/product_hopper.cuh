@@ -1,170 +1,216 @@
 // Products of halves on sm_90a. A block stays on its processor, and takes tiles of 128 x 256 in
-// turn. One thread has the copy engine fill a ring of stages, and two warpgroups multiply 64 rows
-// each.
+// turn. The copy engine brings the factors, and takes most results away.
 #pragma once
 
-#include <cuda.h>
-
-#include <cuda/ptx>
-
+#include "kernels/tensor/product_tiles.cuh"
 #include "kernels/tensor/warpgroup.cuh"
 
 namespace tensorad::cuda::tensor {
 
-inline constexpr int kGroupThreads = 4 * kWarpSize;
-inline constexpr int kHopperHeight = 2 * kBoxSide;
-inline constexpr int kHopperWidth = 4 * kBoxSide;
-inline constexpr int kHopperStages = 4;
+inline constexpr int kHopperHeight = 2 * kGroupRows;
+inline constexpr int kHopperWidth = 256;
+inline constexpr int kHopperDepth = kBoxColumns;
 
 struct HopperMemory {
-  struct {
-    Box a[kHopperHeight / kBoxSide], b[kHopperWidth / kBoxSide];
-  } stages[kHopperStages];
-  PatchStage<float> patches[2 * kGroupThreads / kWarpSize];
+  struct Stage {
+    Box<kHopperDepth> a[kHopperHeight / kBoxColumns], b[kHopperWidth / kBoxColumns];
+  };
+  union Way {  // out of a warp
+    PatchStage<float> patch;
+    Box<16> boxes[2];
+  };
+
+  Ring<Stage, 4> ring;
+  Way ways[kWorkingWarps];
 };
 
-template <bool kDeep>
-TENSORAD_INLINE void send_for_box(Box& box, const CUtensorMap& map, const Factor& x, int64_t sample,
-                                  int64_t line, int64_t k, uint64_t& arrived) {
-  const auto along = static_cast<int>(kDeep ? k : line);
-  const auto down = static_cast<int>(kDeep ? line : k);
-  asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.tile.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(&box)),
-      "l"(&map), "r"(along), "r"(down), "r"(x.batch_stride == 0 ? 0 : static_cast<int>(sample)),
-      "r"(shared_address(&arrived))
-      : "memory");
+struct HopperProduct : SplitProduct<Half> {
+  bool stores_boxes;
+  BoxMap a_map, b_map, result_map;
+
+  HopperProduct(const Context& context, const Product& job, int processors)
+      : SplitProduct(context, job, kHopperHeight, kHopperWidth, processors),
+        stores_boxes(partials == nullptr && b.lines % kChunk<Half> == 0 && is_aligned(result) &&
+                     activation <= modes::kRelu &&
+                     (bias.port.data == nullptr ||
+                      (bias.strides[0] == 1 && is_aligned(bias.port) && bias.strides[2] % 2 == 0))),
+        a_map(map_of(a)),
+        b_map(map_of(b)) {
+    if (stores_boxes)
+      result_map = {{result, {1, b.lines, a.lines * b.lines}}, {b.lines, a.lines, batch, 1}, 16};
+  }
+
+  [[nodiscard]] BoxMap map_of(const Factor& x) const {
+    const bool deep = x.runs_deep();
+    return {{x.port, {1, deep ? x.line_stride : x.depth_stride, x.batch_stride}},
+            {deep ? depth : x.lines, deep ? x.lines : depth, batch, 1},
+            kHopperDepth};
+  }
+};
+
+template <bool kDeep, int kCount>
+TENSORAD_INLINE void send_for_lines(Box<kHopperDepth> (&boxes)[kCount], uint64_t& arrived,
+                                    const BoxMap& map, int sample, int first, int k) {
+  unrolled<kCount>([&]<int kI> {
+    const int line = first + (kI * kBoxColumns);
+    map.load(boxes[kI], arrived, kDeep ? k : line, kDeep ? line : k, sample);
+  });
 }
 
-template <bool kA, bool kB, Dtype kHalf>
-__global__ void __launch_bounds__(3 * kGroupThreads, 1)
-    hopper_product_kernel(const __grid_constant__ SplitProduct<Half> job,
-                          const __grid_constant__ CUtensorMap a_map,
-                          const __grid_constant__ CUtensorMap b_map) {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  namespace ptx = ::cuda::ptx;
-  __shared__ uint64_t filled[kHopperStages], emptied[kHopperStages];
-  extern __shared__ __align__(16) char product_memory[];
-  auto& memory = *reinterpret_cast<HopperMemory*>(
-      product_memory + (-shared_address(product_memory) % alignof(HopperMemory)));
-  if (threadIdx.x < kHopperStages) {
-    ptx::mbarrier_init(&filled[threadIdx.x], 1);
-    ptx::mbarrier_init(&emptied[threadIdx.x], 2 * kGroupThreads / kWarpSize);
-    ptx::fence_proxy_async();
+// A warp's 16 rows from `at`, a box at a time.
+template <Math kHalf>
+TENSORAD_INLINE void store_boxes(const HopperProduct& job, const Product::Corner& at,
+                                 float (&sums)[kHopperWidth / 2], Box<16> (&boxes)[2]) {
+  const auto columns = static_cast<int>(job.b.lines - at.column);
+  if (job.bias.port.data != nullptr) {
+    const Half* bias = static_cast<const Half*>(job.bias.port.data) +
+                       (at.sample * job.bias.strides[2]) + at.column;
+    unrolled<kHopperWidth / 8>([&]<int kI> {
+      const int column = smaller(fragment_column(4 * kI), columns - 2);
+      const float2 pair = from_pair<kHalf>(__ldg(reinterpret_cast<const uint32_t*>(bias + column)));
+      unrolled<4>([&]<int kJ> { sums[(4 * kI) + kJ] += kJ % 2 == 0 ? pair.x : pair.y; });
+    });
   }
-  __syncthreads();
+  if (job.activation == modes::kRelu)
+    unrolled<kHopperWidth / 2>([&]<int kI> { sums[kI] = rectified(sums[kI]); });
+  unrolled<kHopperWidth / kBoxColumns>([&]<int kBox> {
+    Box<16>& box = boxes[kBox % 2];
+    if (team_rank(0) == 0) await_stores<1>();
+    __syncwarp();
+    unrolled<kBoxColumns / 16>([&]<int kPart> {
+      const float* own = sums + (32 * kBox) + (8 * kPart);
+      uint32_t pairs[4];
+      unrolled<4>([&]<int kI> { pairs[kI] = as_pair<kHalf>(own[2 * kI], own[(2 * kI) + 1]); });
+      store_matrices(box.fragment_rows(0, kPart), pairs);
+    });
+    publish_stores();
+    __syncwarp();
+    if (team_rank(0) == 0)
+      job.result_map.store(box, at.column + (kBox * kBoxColumns), at.row, at.sample);
+  });
+}
 
-  unsigned turn = 0;  // counts the stages of all tasks
-  const auto wait = [&](uint64_t* barriers, unsigned lap) {
-    while (!ptx::mbarrier_try_wait_parity(&barriers[turn % kHopperStages], lap % 2)) {
-    }
-  };
-  const auto task_of = [&](int64_t number) {
-    return job.task(number, kHopperHeight, kHopperWidth, kBoxSide);
-  };
-  if (threadIdx.x < kGroupThreads) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");
-    for (int64_t number = blockIdx.x; threadIdx.x == 0 && number < job.tasks();
-         number += gridDim.x) {
-      const auto task = task_of(number);
-      const Product::Corner& at = task.corner;
-      for (int step = 0; step < task.steps; ++step, ++turn) {
-        wait(emptied, (turn / kHopperStages) + 1);  // the lap before the first counts as over
-        auto& stage = memory.stages[turn % kHopperStages];
-        uint64_t& arrived = filled[turn % kHopperStages];
-        ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared,
-                                       &arrived, sizeof(stage));
-        const int64_t k = task.first + (int64_t{step} * kBoxSide);
-        unrolled<kHopperHeight / kBoxSide>([&]<int kI> {
-          send_for_box<kA>(stage.a[kI], a_map, job.a, at.sample, at.row + (kI * kBoxSide), k,
-                           arrived);
-        });
-        unrolled<kHopperWidth / kBoxSide>([&]<int kI> {
-          send_for_box<kB>(stage.b[kI], b_map, job.b, at.sample, at.column + (kI * kBoxSide), k,
-                           arrived);
-        });
-      }
-    }
-  } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 224;");
-    const int warp = __shfl_sync(kWholeWarp, (threadIdx.x - kGroupThreads) / kWarpSize, 0);
-    const auto release_last = [&] {
-      if (team_rank(0) == 0) ptx::mbarrier_arrive(&emptied[(turn - 1) % kHopperStages]);
-    };
-    float sums[128] = {};
-    for (int64_t number = blockIdx.x; number < job.tasks(); number += gridDim.x) {
-      const auto task = task_of(number);
-      for (int step = 0; step < task.steps; ++step, ++turn) {
-        wait(filled, turn / kHopperStages);
-        const auto& stage = memory.stages[turn % kHopperStages];
-        pin_sums(sums);
-        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-        unrolled<kBoxSide / 16>([&]<int kPart> {
-          start_product<kHalf, kA, kB>(sums, described<kA>(&stage.a[warp / 4], kPart),
-                                       described<kB>(stage.b, kPart), step + kPart > 0);
-        });
-        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-        asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
-        if (step > 0) release_last();
-      }
-      asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-      pin_sums(sums);
-      release_last();
-      const Product::Corner& at = task.corner;
-      unrolled<kHopperWidth / 32>([&]<int kPatch> {
-        write_patch(job, task.split, {at.sample, at.row + (16 * warp), at.column + (32 * kPatch)},
-                    sums + (kPatch * kPatchSums), memory.patches[warp]);
-      });
-    }
+// A warp's 16 rows of the first factor, as fragments after their norm.
+template <Math kHalf>
+class NormalRows {
+ public:
+  TENSORAD_INLINE NormalRows(const Product& job, int64_t first) : norm_(job.norm.as<float>()) {
+    unrolled<2>([&]<int kI> {
+      const int64_t row = smaller(first + fragment_row(2 * kI), job.a.lines - 1);
+      means_[kI] = norm_.means[row];
+      scales_[kI] = norm_.scales[row];
+    });
   }
+
+  // From row `first` of a box that starts at k.
+  TENSORAD_INLINE void read(Box<kHopperDepth>& box, int first, int64_t k,
+                            uint32_t (&pairs)[16]) const {
+    unrolled<4>([&]<int kPart> {
+      const auto raw = load_matrices(box.fragment_rows(first, kPart));
+      unrolled<4>([&]<int kI> {
+        const int64_t at = k + fragment_column((8 * kPart) + (2 * kI));
+        const float2 weight = __ldg(reinterpret_cast<const float2*>(norm_.weights + at));
+        const float2 bias = __ldg(reinterpret_cast<const float2*>(norm_.biases + at));
+        const float2 x = from_pair<kHalf>(raw.of[kI]);
+        const auto [mean, scale] = float2{means_[kI % 2], scales_[kI % 2]};
+        pairs[(4 * kPart) + kI] = as_pair<kHalf>(normalised(x.x, mean, scale, weight.x, bias.x),
+                                                 normalised(x.y, mean, scale, weight.y, bias.y));
+      });
+    });
+  }
+
+ private:
+  RowNorm<float> norm_;
+  float means_[2], scales_[2];
+};
+
+template <bool kA, bool kB, bool kNormalises, Math kHalf>
+__global__ void __launch_bounds__(kGroupsThreads, 1)
+    hopper_product_kernel(const __grid_constant__ HopperProduct job) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  auto& memory = block_memory<HopperMemory>();
+  auto& ring = memory.ring;
+  ring.open(kWorkingWarps);
+  unsigned turn = 0;  // counts the stages of all tasks
+
+  const auto send = [&] {
+    for (int64_t number = blockIdx.x; number < job.tasks(); number += gridDim.x) {
+      const auto task = job.task(number, kHopperHeight, kHopperWidth);
+      const Product::Corner& at = task.corner;
+      for (int k = 0; k < task.depth; k += kHopperDepth) {
+        ring.fill(turn++, sizeof(HopperMemory::Stage), [&](auto& stage, uint64_t& arrived) {
+          send_for_lines<kA>(stage.a, arrived, job.a_map, at.sample, at.row, task.first + k);
+          send_for_lines<kB>(stage.b, arrived, job.b_map, at.sample, at.column, task.first + k);
+        });
+      }
+    }
+  };
+  take_roles<224>(send, [&](int warp) {
+    float sums[kHopperWidth / 2] = {};
+    uint32_t pairs[16] = {};
+    for (int64_t number = blockIdx.x; number < job.tasks(); number += gridDim.x) {
+      const auto task = job.task(number, kHopperHeight, kHopperWidth);
+      Product::Corner at = task.corner;
+      at.row += 16 * warp;
+      const auto add_stage = [&](const auto& stage, int k, const auto& factor) {
+        unrolled<kHopperDepth / 16>([&]<int kPart> {
+          start_product<kHalf>(sums, factor(kPart), Described<kB>(stage.b, kPart), k + kPart > 0);
+        });
+        close_batch();
+      };
+      if constexpr (kNormalises) {
+        const NormalRows<kHalf> rows(job, at.row);
+        for (int k = 0; k < task.depth; k += kHopperDepth, ++turn) {
+          auto& stage = ring.await(turn);
+          uint32_t next[16];
+          rows.read(stage.a[warp / 4], 16 * (warp % 4), task.first + k, next);
+          pin(next);
+          await_batches<0>(sums, pairs);
+          if (k > 0) ring.release(turn - 1);
+          unrolled<16>([&]<int kI> { pairs[kI] = next[kI]; });
+          open_batch(sums, pairs);
+          add_stage(stage, k, [&](int part) { return pairs + (4 * part); });
+        }
+      } else {
+        for (int k = 0; k < task.depth; k += kHopperDepth, ++turn) {
+          const auto& stage = ring.await(turn);
+          open_batch(sums);
+          add_stage(stage, k, [&](int part) { return Described<kA>(&stage.a[warp / 4], part); });
+          await_batches<1>();
+          if (k > 0) ring.release(turn - 1);
+        }
+      }
+      await_batches<0>(sums);
+      ring.release(turn - 1);
+      auto& way = memory.ways[warp];
+      if (job.stores_boxes) {
+        store_boxes<kHalf>(job, at, sums, way.boxes);
+        continue;
+      }
+      write_patches<Half, 1, kHopperWidth / 32>(
+          job.a.lines - at.row, job.b.lines - at.column, way.patch,
+          [&]<int, int kPatch> { stage_fragments(sums + (kPatch * kPatchSums), way.patch); },
+          [&](int row, int column, int count, float* chunk) {
+            job.write(task.split, {at.sample, at.row + row, at.column + column}, count, chunk);
+          });
+    }
+    await_stores<0>();
+  });
 #endif
 }
 
-// For the copy engine, which fills with zeros beyond the factor.
-inline CUtensorMap map_of(const Factor& x, const Product& job) {
-  static const auto encode = [] {
-    void* address = nullptr;
-    driver::check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &address, 12000,
-                                                   cudaEnableDefault));
-    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(address);
-  }();
-  const bool deep = x.runs_deep();
-  const cuuint64_t pitch = (deep ? x.line_stride : x.depth_stride) * sizeof(Half);
-  const cuuint64_t sizes[] = {static_cast<cuuint64_t>(deep ? job.depth : x.lines),
-                              static_cast<cuuint64_t>(deep ? x.lines : job.depth),
-                              static_cast<cuuint64_t>(x.batch_stride == 0 ? 1 : job.batch)};
-  const cuuint64_t strides[] = {pitch, x.batch_stride == 0 ? pitch : x.batch_stride * sizeof(Half)};
-  const cuuint32_t box[] = {kBoxSide, kBoxSide, 1};
-  const cuuint32_t steps[] = {1, 1, 1};
-  CUtensorMap map;
-  const CUresult status =
-      encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, x.port.data, sizes, strides, box, steps,
-             CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-             CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (status != CUDA_SUCCESS)
-    fail(Fault::kDevice, "ops.product: the driver refused a tensor map, with code ",
-         static_cast<int>(status));
-  return map;
-}
-
-// Only a kernel that was built for sm_90a has a body, and so registers for the sums.
-inline bool has_hopper_products() {
-  cudaFuncAttributes built{};
-  driver::check(cudaFuncGetAttributes(&built, hopper_product_kernel<true, true, Dtype::kFloat16>));
-  return built.numRegs > 128;
+inline bool suits_hopper(const Product& job) {
+  return job.b.lines > kBoxColumns && job.depth > 0 &&
+         (job.a.lines | job.b.lines | job.depth | job.batch) < kMostBoxedSize &&
+         has_warpgroups(hopper_product_kernel<true, true, false, Math::kFloat16>);
 }
 
 inline void multiply_on_hopper(const Context& context, const Product& product, int processors) {
-  const SplitProduct<Half> job(context, product, kHopperHeight, kHopperWidth, processors);
-  with_layouts<Half>(job, [&]<bool kA, bool kB, Dtype kHalf> {
-    const auto kernel = hopper_product_kernel<kA, kB, kHalf>;
-    constexpr int kBytes = sizeof(HopperMemory) + alignof(HopperMemory);
-    driver::check(
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes));
-    kernel<<<smaller<int64_t>(job.tasks(), processors), 3 * kGroupThreads, kBytes,
-             static_cast<cudaStream_t>(context.stream)>>>(job, map_of(job.a, job),
-                                                          map_of(job.b, job));
-    driver::check(cudaGetLastError());
+  const HopperProduct job(context, product, processors);
+  with_layouts<Half>(job, [&]<bool kA, bool kB, bool kNormalises, Math kHalf> {
+    launch_large(context, hopper_product_kernel<kA, kB, kNormalises, kHalf>,
+                 smaller<int64_t>(job.tasks(), processors), kGroupsThreads,
+                 sizeof(HopperMemory) + alignof(HopperMemory), job);
   });
   job.total_partials(context);
 }

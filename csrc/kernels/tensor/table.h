@@ -44,12 +44,12 @@ struct TensorOp {
   bool is_along_lines = false;  // it has one axis, and takes contiguous inputs of their extents
   void (*check)(const TensorOp& op, const TensorCall& call, bool on_host) = nullptr;
   // A shaped op does not broadcast, and takes contiguous inputs. A letter that nothing sets is 1.
-  std::string given;           // letters whose sizes are arguments
-  std::string independent;     // letters that vmap may extend, in the order to try them
+  std::string given;        // letters whose sizes are arguments
+  std::string independent;  // letters that vmap may extend, in turn; with none, it maps the parts
   bool takes_strides = false;  // though it is shaped
   int index = 0;
 
-  [[nodiscard]] bool is_shaped() const { return !independent.empty(); }
+  [[nodiscard]] bool is_shaped() const { return !inputs[0].letters.empty(); }
   [[nodiscard]] bool takes(Field field) const;
   [[nodiscard]] bool computes(const Attributes& attributes, int output) const {
     return !takes(Field::kWanted) || attributes.wants(output);

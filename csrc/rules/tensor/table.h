@@ -34,6 +34,7 @@ std::vector<Rule<F>> make_rules() {
   named("_embedding") = embedding_rule<F>();
   named("_embedding_backward") = embedding_backward_rule<F>();
   named("_product") = ProductRule<F>::rule();
+  named("_normalised_product") = NormalisedProductRule<F>::rule();
   named("_attend") = attention_rule<F>();
   named("_attend_backward") = attention_backward_rule<F>();
   named("_patterned_product") = StructuredRules<F, false>::of_product();

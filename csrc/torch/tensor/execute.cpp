@@ -1,4 +1,5 @@
 // The CPU, CUDA and meta kernels of every tensor op: check, guard, allocate, launch.
+#include <ATen/Context.h>
 #include <ATen/ops/empty.h>
 #include <c10/core/DeviceGuard.h>
 
@@ -85,6 +86,12 @@ void launch(const TensorOp& op, TensorCall& call, at::Device device) {
   }
 #ifdef TENSORAD_WITH_CUDA
   call.context.stream = c10::cuda::getCurrentCUDAStream(device.index()).stream();
+  const auto allows_tf32 = [](at::Float32Op kind) {
+    return at::globalContext().float32Precision(at::Float32Backend::CUDA, kind) ==
+           at::Float32Precision::TF32;
+  };
+  if (op.is_shaped())
+    call.allows_tf32 = {allows_tf32(at::Float32Op::MATMUL), allows_tf32(at::Float32Op::CONV)};
   op.kernels->cuda(call);
 #else
   fail(Fault::kDevice, op.label(), ": tensorad was built without CUDA, but the tensors are on ",

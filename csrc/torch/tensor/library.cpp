@@ -151,7 +151,7 @@ TORCH_LIBRARY_FRAGMENT(tensorad, library) {
     handle(Key::CUDA, run_tensor_kernel);
     handle(Key::Meta, run_tensor_meta);
     handle(Key::Autograd, run_tensor_autograd);
-    if (!op.broadcasts() && !op.is_shaped()) handle(Key::FuncTorchBatched, run_tensor_parts);
+    if (!op.broadcasts() && op.independent.empty()) handle(Key::FuncTorchBatched, run_tensor_parts);
   }
 }
 

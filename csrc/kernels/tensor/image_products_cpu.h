@@ -1,6 +1,6 @@
-// Correlation over images of many channels, as matrix products. A few samples at a time, x is
-// unfolded into [groups, channels x taps, samples x outputs], and y is [groups, filters, the same].
-// The products of halves stay float32 until all their terms have been added.
+// Correlation over images of many channels on the CPU, as matrix products. A few samples at a time,
+// x is unfolded into [groups, channels x taps, samples x outputs], and y is [groups, filters, the
+// same]. The products of halves stay float32 until all their terms have been added.
 #pragma once
 
 #include "kernels/tensor/image_direct.h"
@@ -99,7 +99,7 @@ class ImageProducts {
   // The batch must not be empty.
   ImageProducts(const Context& context, const ImageCorrelation& job)
       : context_(context), job_(job), steps_(context), depth_(job.channels * job.taps()) {
-    constexpr int64_t kRoundBytes = int64_t{kTeamThreads > 1 ? 256 : 16} << 20;
+    constexpr int64_t kRoundBytes = 16 << 20;
     const int64_t of_sample = job.groups * (depth_ + job.filters) * job.y_area() * sizeof(Real<S>);
     samples_ = smaller(divide_up(kRoundBytes, larger<int64_t>(of_sample, 1)), job.batch);
     unfolded_ = new_matrix(depth_ * samples_ * job.y_area());
