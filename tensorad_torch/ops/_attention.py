@@ -135,14 +135,17 @@ def attend(
     *batch, heads, queries = rows if len(rows) > 1 else (1, *rows)
     groups = max([x.shape[-3] if x.dim() > 2 else 1 for x in (key, value)])
 
-    def by_head(x: Tensor, *last: int) -> Tensor:
+    def by_head(x: Tensor, count: int, *last: int) -> Tensor:
         """Batches are joined first, since that may copy."""
-        return stacked(x.reshape(*[1] * (3 - x.dim()), *x.shape), batch, 3).expand(-1, *last)
+        if x.dim() == 4 and not last and x.shape[:2] == (*batch, count):
+            return x
+        x = stacked(x.reshape(*[1] * (3 - x.dim()), *x.shape), batch, 3)
+        return x.expand(-1, count, *(last or (-1, -1)))
 
     result: Tensor = raw._attend.default(
-        by_head(query, heads, -1, -1),
-        by_head(key, groups if heads else 0, -1, -1),
-        by_head(value, groups if heads else 0, -1, -1),
+        by_head(query, heads),
+        by_head(key, groups if heads else 0),
+        by_head(value, groups if heads else 0),
         None if mask is None else by_head(mask, heads, queries, key.shape[-2]),
         causal + (_SCALES_BY_DEPTH if scale is None else 0),
         scale or 0.0,

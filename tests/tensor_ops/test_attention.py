@@ -74,6 +74,13 @@ def test_halves_with_shared_keys_and_heads_after_positions(queries, keys, depth,
 
 
 @pytest.mark.cuda
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("mask", ["none", "causal"])
+def test_a_block_that_takes_several_tasks(mask):
+    test_sizes((140, 140, 130, 130, 8, 8), mask, torch.bfloat16, "cuda")
+
+
+@pytest.mark.cuda
 @pytest.mark.parametrize("size", SMALL, ids=str)
 def test_halves_without_the_kernels_of_sm_90(size, monkeypatch):
     monkeypatch.setenv("TENSORAD_TENSOR_CORES", "sm80")

@@ -1,7 +1,7 @@
 // Attention's passes for halves on sm_90a. Their maths is that of attention_passes.h.
 #pragma once
 
-#include "kernels/tensor/attention_groups.cuh"
+#include "kernels/tensor/attention_lanes.cuh"
 
 namespace tensorad::cuda::tensor {
 
@@ -26,32 +26,35 @@ struct HopperForward : Attention {
       : Attention(call),
         plan(tasks_of_blocks(*this, queries.rows, length)),
         outputs(call, *this, plan),
-        key_tiles(
-            tiles_of(call.context, call.inputs[1], batch, groups, length, depth, Lane::kTile)),
-        value_tiles(
-            tiles_of(call.context, call.inputs[2], batch, groups, length, width, Lane::kTile)) {}
+        key_tiles(call.inputs[1], {depth, length, groups, batch}, Lane::kTile),
+        value_tiles(call.inputs[2], {width, length, groups, batch}, Lane::kTile) {}
 
-  TENSORAD_INLINE void send(const AttentionTasks::Task& task, Memory& memory) const {
+  TENSORAD_INLINE void send(const AttentionTasks::Task& task, Memory& memory,
+                            unsigned& turn) const {
     Sweep<true> sweep(*this, task);
     const int end = sweep.end;
     if (sweep.begin < end) sweep.end += Lane::kTile;
-    sweep.each([&](unsigned turn, int /*head*/, int first) {
-      const unsigned bytes = sizeof(Stage::keys) * ((first < end) + (turn > 0));
-      memory.ring.fill(turn, bytes, [&](Stage& stage, uint64_t& arrived) {
+    sweep.each([&](int /*head*/, int first) {
+      const unsigned bytes = sizeof(Stage::keys) * ((first < end) + (first > sweep.begin));
+      memory.ring.fill(turn++, bytes, [&](Stage& stage, uint64_t& arrived) {
         if (first < end)
           send_for_tile(stage.keys, arrived, key_tiles, first, task.group, task.sample);
-        if (turn > 0)
+        if (first > sweep.begin)
           send_for_tile(stage.values, arrived, value_tiles, first - Lane::kTile, task.group,
                         task.sample);
       });
     });
   }
 
-  TENSORAD_INLINE void work(const AttentionTasks::Task& task, Memory& memory, int warp) const {
+  TENSORAD_INLINE void hold(const AttentionTasks::Task& task, Memory& memory, int warp) const {
+    Lane(*this, task, warp).hold(queries, memory.queries);
+  }
+
+  template <class Next>
+  TENSORAD_INLINE void work(const AttentionTasks::Task& task, Memory& memory, int warp,
+                            unsigned& turn, Next next) const {
     const Sweep<true> sweep(*this, task);
     const Lane lane(*this, task, warp);
-    lane.hold(queries, memory.queries);
-    lane.start_turns();
     typename Lane::Sums sums = {};
     typename Lane::Weights weights;
     float peaks[] = {-kInfinity<float>, -kInfinity<float>};
@@ -74,14 +77,13 @@ struct HopperForward : Attention {
     };
 
     if (sweep.begin < sweep.end) {
-      unsigned turn = 0;
       {
         typename Lane::Scores x;
         const Stage& stage = memory.ring.await(turn);
-        lane.take_turn();
+        take_turn(warp);
         open_batch();
         lane.start_dots(x, memory.queries, stage.keys);
-        lane.pass_turn();
+        pass_turn(warp);
         await_batches<0>(x);
         memory.ring.release(turn++);
         weigh(x, sweep.begin);
@@ -90,11 +92,11 @@ struct HopperForward : Attention {
       for (int first = sweep.begin + Lane::kTile; first < sweep.end; first += Lane::kTile) {
         typename Lane::Scores x;
         const Stage& stage = memory.ring.await(turn);
-        lane.take_turn();
+        take_turn(warp);
         open_batch(sums, weights);
         lane.start_dots(x, memory.queries, stage.keys);
         Lane::start_adding(sums, weights, stage.values);
-        lane.pass_turn();
+        pass_turn(warp);
         await_batches<1>(x);
         weigh(x, first);
         pin(x);
@@ -107,8 +109,9 @@ struct HopperForward : Attention {
       open_batch(sums, weights);
       Lane::start_adding(sums, weights, stage.values);
       await_batches<0>(sums);
+      memory.ring.release(turn++);
     }
-    lane.end_turns();
+    next();
 
     float factors[2];
     unrolled<2>([&]<int kI> {
@@ -203,8 +206,10 @@ struct HopperBackward : Attention {
         wide_tiles(passing(call, kOwnsQueries ? 2 : kCotangent, width)) {}
 
   [[nodiscard]] BoxMap passing(const TensorCall& call, int input, int64_t columns) const {
-    return tiles_of(call.context, call.inputs[input], batch, kOwnsQueries ? groups : groups * heads,
-                    kOwnsQueries ? length : positions, columns, Lane::kTile);
+    return {
+        call.inputs[input],
+        {columns, kOwnsQueries ? length : positions, kOwnsQueries ? groups : groups * heads, batch},
+        Lane::kTile};
   }
 
   [[nodiscard]] TENSORAD_INLINE const QueryStatistics* statistics_of(
@@ -212,14 +217,15 @@ struct HopperBackward : Attention {
     return statistics + (((((task.sample * groups) + task.group) * heads) + head) * tiles_of_head);
   }
 
-  TENSORAD_INLINE void send(const AttentionTasks::Task& task, Memory& memory) const {
+  TENSORAD_INLINE void send(const AttentionTasks::Task& task, Memory& memory,
+                            unsigned& turn) const {
     constexpr unsigned kBytes =
         (2 * sizeof(Stage::deep)) + (kOwnsQueries ? 0 : sizeof(QueryStatistics));
     const int first_head = kOwnsQueries ? task.group : task.group * heads;
     const int sample = task.sample;
     const QueryStatistics* of_group = statistics_of(task, 0);
-    Sweep<kOwnsQueries>(*this, task).each([&](unsigned turn, int head, int first) {
-      memory.ring.fill(turn, kBytes, [&](Stage& stage, uint64_t& arrived) {
+    Sweep<kOwnsQueries>(*this, task).each([&](int head, int first) {
+      memory.ring.fill(turn++, kBytes, [&](Stage& stage, uint64_t& arrived) {
         send_for_tile(stage.deep, arrived, deep_tiles, first, first_head + head, sample);
         send_for_tile(stage.wide, arrived, wide_tiles, first, first_head + head, sample);
         if (!kOwnsQueries)
@@ -229,7 +235,15 @@ struct HopperBackward : Attention {
     });
   }
 
-  TENSORAD_INLINE void work(const AttentionTasks::Task& task, Memory& memory, int warp) const {
+  TENSORAD_INLINE void hold(const AttentionTasks::Task& task, Memory& memory, int warp) const {
+    const Lane lane(*this, task, warp);
+    lane.hold(kOwnsQueries ? queries : keys, memory.deep);
+    lane.hold(kOwnsQueries ? cotangents : values, memory.wide);
+  }
+
+  template <class Next>
+  TENSORAD_INLINE void work(const AttentionTasks::Task& task, Memory& memory, int warp,
+                            unsigned& turn, Next next) const {
     const Lane lane(*this, task, warp);
     float3 of_rows[2] = {};  // the statistics, if the rows are queries
     unrolled<kOwnsQueries ? 2 : 0>([&]<int kI> {
@@ -239,20 +253,17 @@ struct HopperBackward : Attention {
       const QueryStatistics& own = statistics_of(task, head)[position];
       of_rows[kI] = {own.peaks[i], own.log_shares[i], own.slopes[i]};
     });
-    lane.hold(kOwnsQueries ? queries : keys, memory.deep);
-    lane.hold(kOwnsQueries ? cotangents : values, memory.wide);
-    lane.start_turns();
     typename Lane::Sums deep_sums = {};
     typename Lane::Sums wide_sums = {};
 
-    Sweep<kOwnsQueries>(*this, task).each([&](unsigned turn, int head, int first) {
+    Sweep<kOwnsQueries>(*this, task).each([&](int head, int first) {
       typename Lane::Scores x, by_weights;
       const Stage& stage = memory.ring.await(turn);
-      lane.take_turn();
+      take_turn(warp);
       open_batch();
       lane.start_dots(x, memory.deep, stage.deep);
       lane.start_dots(by_weights, memory.wide, stage.wide);
-      lane.pass_turn();
+      pass_turn(warp);
       const auto statistic = [&](int i) {
         if constexpr (kOwnsQueries) return of_rows[i / 2 % 2];
         const auto pick = [&](const float* row) {
@@ -285,9 +296,9 @@ struct HopperBackward : Attention {
         Lane::start_adding(wide_sums, weights, stage.wide);
         await_batches<0>(deep_sums, wide_sums);
       }
-      memory.ring.release(turn);
+      memory.ring.release(turn++);
     });
-    lane.end_turns();
+    next();
     const auto factor = static_cast<float>(scale);
     lane.put(by_own, task.split, deep_sums, {factor, factor});
     if constexpr (!kOwnsQueries) lane.put(by_values, task.split, wide_sums, {1, 1});
@@ -303,20 +314,23 @@ struct HopperBackward : Attention {
 inline bool suits_hopper(const Attention& job) {
   const auto fits = [](int64_t size, int64_t most) { return size > 0 && size <= most; };
   return job.queries.port.dtype <= Dtype::kBFloat16 && fits(job.depth, 128) &&
-         fits(job.width, 128) && fits(job.batch * job.groups * job.heads, kMostBoxedSize) &&
-         fits(job.queries.rows, kMostBoxedSize / 2) && fits(job.length, kMostBoxedSize / 2) &&
+         fits(job.width, 128) && fits(job.queries.rows, kMostBoxedSize / 2) &&
+         fits(job.length, kMostBoxedSize / 2) &&
+         fits(job.batch * job.groups * job.heads,
+              kMostBoxedSize / divide_up(larger(job.positions, job.length), kOwnRows)) &&
          has_warpgroups(attention_kernel<HopperForward<Math::kFloat16, 128>>);
 }
 
 inline void attend_on_hopper(const TensorCall& call) {
   with_sides(Attention(call), [&]<Math kHalf, int kSide> {
-    const HopperForward<kHalf, kSide> pass(call);
+    const HopperForward<kHalf, kSide> pass(with_whole_rows(call, 3));
     launch_pass(call.context, pass);
     pass.outputs.join(call.context);
   });
 }
 
-inline void attention_gradients_on_hopper(const TensorCall& call) {
+inline void attention_gradients_on_hopper(const TensorCall& given) {
+  const TensorCall call = with_whole_rows(given, 4);
   const Attention job(call);
   const int64_t heads = job.groups * job.heads;
   const int64_t tiles = divide_up(job.positions, QueryStatistics::kCount);

@@ -8,7 +8,7 @@ namespace tensorad::TENSORAD_TARGET::tensor {
 
 TensorKernel map_formula, sum_formula, formula_gradients;
 TensorKernel reduce_extreme, reduce_moments, reduce_logsumexp, reduce_norm;
-TensorKernel run_row_program, cumulative_sum;
+TensorKernel run_row_program, find_row_moments, cumulative_sum;
 TensorKernel correlate, correlation_gradients, pool_largest, unpool;
 TensorKernel take_rows, put_rows, count_in_bins, select_top, partition_rows;
 TensorKernel multiply_matrices, multiply_normalised, attend, attention_gradients;

@@ -56,6 +56,14 @@ TENSORAD_INLINE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+// An asynchronous copy to shared memory. Zeros follow the first `count` elements.
+template <class S>
+TENSORAD_INLINE void send_for_chunk(S* target, const S* source, int count) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
+               "l"(source), "r"(count * static_cast<int>(sizeof(S)))
+               : "memory");
+}
+
 // Four matrices of 8 rows of 16 bytes. Each lane names a row in shared memory.
 template <bool kIsTransposed = false>
 TENSORAD_INLINE Packed<uint32_t, 4> load_matrices(const void* row) {

@@ -242,14 +242,7 @@ class ImageProducts {
   template <bool kDeep>
   void run(const ImageProduct<S>& product) const {
     with_math<S>(job_.y.dtype, job_.allows_tf32, [&]<Math kMath> {
-      if constexpr (kMath != Math::kFloat64) {  // TRIAL
-        if (std::getenv("TRIAL_WIDE") != nullptr) {
-          using Tile = WarpTile<kMath, 64, 256, kDeep, kDeep, 64>;
-          return Tile::launch(context_, image_product_kernel<Tile>, product.tasks(), product);
-        }
-      }
-      using Tile =
-          WarpTile<kMath, ImageProduct<S>::kHeight, ImageProduct<S>::kWidth, kDeep, kDeep, 32>;
+      using Tile = WarpTile<kMath, ImageProduct<S>::kHeight, ImageProduct<S>::kWidth, kDeep, kDeep>;
       Tile::launch(context_, image_product_kernel<Tile>, product.tasks(), product);
     });
     product.total_partials(context_);

@@ -69,7 +69,7 @@ struct PatternedOuter : Pattern {
     const int64_t rows[] = {(sample * size) + (is_transposed ? j : i),
                             (sample * size) + (is_transposed ? i : j)};
     write<S>(matrix, (sample * entries) + place(i, j),
-             i >= 0 && i < size ? dot_of_rows<Own>(left, rows[0], right, rows[1], width) : 0);
+             i >= 0 && i < size ? dot_of_rows<S, Own>(left, rows[0], right, rows[1], width) : 0);
   }
 };
 

@@ -9,24 +9,19 @@
 namespace tensorad::TENSORAD_TARGET::tensor {
 namespace {
 
-// A row's variance becomes its scale, and the weights and biases are widened.
 template <class S>
-struct FinishNorm {
-  using T = Real<S>;
+struct WidenAffine {
+  RowNorm<Real<S>> norm;
+  Port weight, bias;
+  int64_t depth;
 
-  RowNorm<T> norm;
-  Array weight, bias;
-  int64_t rows, depth, padded;
-  T epsilon;
-
-  TENSORAD_INLINE void operator()(int64_t /*row*/, int64_t i, int /*count*/) const {
-    if (i < rows) norm.scales[i] = 1 / sqrt(norm.scales[i] + epsilon);
-    if (i >= padded) return;
-    norm.weights[i] = i < depth ? read_or_constant<S>(weight.port, i * weight.strides[0]) : 0;
-    norm.biases[i] = i < depth ? read_or_constant<S>(bias.port, i * bias.strides[0]) : 0;
+  TENSORAD_INLINE void operator()(int64_t /*row*/, int64_t k, int /*count*/) const {
+    norm.weights[k] = k < depth ? read_or_constant<S>(weight, k) : 0;
+    norm.biases[k] = k < depth ? read_or_constant<S>(bias, k) : 0;
   }
 };
 
+// The call's inputs are contiguous.
 template <class S>
 RowNorm<void> norm_of_rows(const TensorCall& call) {
   using T = Real<S>;
@@ -37,23 +32,19 @@ RowNorm<void> norm_of_rows(const TensorCall& call) {
   T* means = weights + (2 * padded);
   const RowNorm<T> norm{means, means + rows, weights, weights + padded};
 
-  TensorCall moments{call.context, 0, call.dtype, {.axes = 1}};
+  TensorCall moments{
+      call.context, 0, call.dtype, {.axes = 1, .parameter = call.attributes.parameter}};
   moments.sizes[0] = depth;
   moments.sizes[1] = rows;
   moments.inputs[0] = call.inputs[0];
   const Dtype wide = dtype_of(Role::kStatistic, call.dtype);
-  moments.outputs = {Array{{norm.scales, 0, wide}, {0, 1}}, Array{{means, 0, wide}, {0, 1}}};
-  reduce_moments(moments);
+  moments.outputs[0].port = {norm.means, 0, wide};
+  moments.outputs[1].port = {norm.scales, 0, wide};
+  find_row_moments(moments);
 
-  FinishNorm<S> finish{norm,
-                       call.inputs[3],
-                       call.inputs[4],
-                       rows,
-                       depth,
-                       padded,
-                       static_cast<T>(call.attributes.parameter)};
-  finish.weight.port.constant = 1;
-  for_each<1>(call.context, {1, larger(rows, padded), 1}, finish);
+  WidenAffine<S> affine{norm, call.inputs[3].port, call.inputs[4].port, depth};
+  affine.weight.constant = 1;
+  for_each<1>(call.context, {1, padded, 1}, affine);
   return norm.template as<void>();
 }
 

@@ -102,15 +102,18 @@ class NormalRows {
     });
   }
 
-  // From row `first` of a box that starts at k.
+  // From row `first` of a box that starts at k, for one half of its depth.
+  template <int kSecond>
   TENSORAD_INLINE void read(Box<kHopperDepth>& box, int first, int64_t k,
-                            uint32_t (&pairs)[16]) const {
-    unrolled<4>([&]<int kPart> {
-      const auto raw = load_matrices(box.fragment_rows(first, kPart));
+                            uint32_t (&pairs)[8]) const {
+    const auto* weights = reinterpret_cast<const float2*>(norm_.weights + k + fragment_column(0));
+    const auto* biases = reinterpret_cast<const float2*>(norm_.biases + k + fragment_column(0));
+    unrolled<2>([&]<int kPart> {
+      const auto raw = load_matrices(box.fragment_rows(first, (2 * kSecond) + kPart));
       unrolled<4>([&]<int kI> {
-        const int64_t at = k + fragment_column((8 * kPart) + (2 * kI));
-        const float2 weight = __ldg(reinterpret_cast<const float2*>(norm_.weights + at));
-        const float2 bias = __ldg(reinterpret_cast<const float2*>(norm_.biases + at));
+        constexpr int kEight = (4 * kSecond) + (2 * kPart) + (kI / 2);
+        const float2 weight = __ldg(weights + (4 * kEight));
+        const float2 bias = __ldg(biases + (4 * kEight));
         const float2 x = from_pair<kHalf>(raw.of[kI]);
         const auto [mean, scale] = float2{means_[kI % 2], scales_[kI % 2]};
         pairs[(4 * kPart) + kI] = as_pair<kHalf>(normalised(x.x, mean, scale, weight.x, bias.x),
@@ -147,35 +150,40 @@ __global__ void __launch_bounds__(kGroupsThreads, 1)
   };
   take_roles<224>(send, [&](int warp) {
     float sums[kHopperWidth / 2] = {};
-    uint32_t pairs[16] = {};
     for (int64_t number = blockIdx.x; number < job.tasks(); number += gridDim.x) {
       const auto task = job.task(number, kHopperHeight, kHopperWidth);
       Product::Corner at = task.corner;
       at.row += 16 * warp;
-      const auto add_stage = [&](const auto& stage, int k, const auto& factor) {
-        unrolled<kHopperDepth / 16>([&]<int kPart> {
-          start_product<kHalf>(sums, factor(kPart), Described<kB>(stage.b, kPart), k + kPart > 0);
-        });
-        close_batch();
-      };
       if constexpr (kNormalises) {
+        // Half a stage is normalised while the half before it is multiplied. Each has registers of
+        // its own: ptxas would merge a copy with its source, though a product still reads it.
         const NormalRows<kHalf> rows(job, at.row);
+        uint32_t pairs[2][8] = {};
         for (int k = 0; k < task.depth; k += kHopperDepth, ++turn) {
           auto& stage = ring.await(turn);
-          uint32_t next[16];
-          rows.read(stage.a[warp / 4], 16 * (warp % 4), task.first + k, next);
-          pin(next);
-          await_batches<0>(sums, pairs);
-          if (k > 0) ring.release(turn - 1);
-          unrolled<16>([&]<int kI> { pairs[kI] = next[kI]; });
-          open_batch(sums, pairs);
-          add_stage(stage, k, [&](int part) { return pairs + (4 * part); });
+          unrolled<2>([&]<int kSecond> {
+            rows.template read<kSecond>(stage.a[warp / 4], 16 * (warp % 4), task.first + k,
+                                        pairs[kSecond]);
+            open_batch(sums, pairs[kSecond]);
+            unrolled<2>([&]<int kI> {
+              constexpr int kPart = (2 * kSecond) + kI;
+              start_product<kHalf>(sums, pairs[kSecond] + (4 * kI), Described<kB>(stage.b, kPart),
+                                   k + kPart > 0);
+            });
+            close_batch();
+            await_batches<1>(pairs[1 - kSecond]);
+            if (kSecond == 0 && k > 0) ring.release(turn - 1);
+          });
         }
       } else {
         for (int k = 0; k < task.depth; k += kHopperDepth, ++turn) {
           const auto& stage = ring.await(turn);
           open_batch(sums);
-          add_stage(stage, k, [&](int part) { return Described<kA>(&stage.a[warp / 4], part); });
+          unrolled<kHopperDepth / 16>([&]<int kPart> {
+            start_product<kHalf>(sums, Described<kA>(&stage.a[warp / 4], kPart),
+                                 Described<kB>(stage.b, kPart), k + kPart > 0);
+          });
+          close_batch();
           await_batches<1>();
           if (k > 0) ring.release(turn - 1);
         }
@@ -189,7 +197,7 @@ __global__ void __launch_bounds__(kGroupsThreads, 1)
       }
       write_patches<Half, 1, kHopperWidth / 32>(
           job.a.lines - at.row, job.b.lines - at.column, way.patch,
-          [&]<int, int kPatch> { stage_fragments(sums + (kPatch * kPatchSums), way.patch); },
+          [&]<int kPatch> { stage_fragments(sums + (kPatch * kPatchSums), way.patch); },
           [&](int row, int column, int count, float* chunk) {
             job.write(task.split, {at.sample, at.row + row, at.column + column}, count, chunk);
           });

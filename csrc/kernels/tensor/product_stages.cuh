@@ -37,12 +37,8 @@ struct StageShare {
   TENSORAD_INLINE static int row(int i = 0) { return (threadIdx.x / kAcross) + (i * kApart); }
   TENSORAD_INLINE static int along() { return threadIdx.x % kAcross * kChunk<S>; }
 
-  // Zeros follow the first `count` elements.
   TENSORAD_INLINE static void send_for(Stage& stage, int i, const S* source, int count) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
-                     shared_address(&stage.of[row(i)][along()])),
-                 "l"(source), "r"(count * static_cast<int>(sizeof(S)))
-                 : "memory");
+    send_for_chunk(&stage.of[row(i)][along()], source, count);
   }
 
   // Once the thread's own chunks have arrived, and before others read them.

@@ -1,6 +1,6 @@
-// A warp's sums for 64 rows and kWidth columns, in each arithmetic of sm_80.
+// A warp's sums for 64 rows and 32 columns, in each arithmetic of sm_80.
 //   add(a, b, row, column)        adds a stage, from a's line `row` and b's line `column`
-//   place<down, across>(stage)    stages a patch
+//   place<patch>(stage)           stages 16 of the rows
 #pragma once
 
 #include "kernels/tensor/product_stages.cuh"
@@ -8,6 +8,7 @@
 namespace tensorad::cuda::tensor {
 
 inline constexpr int kWarpRows = 64;
+inline constexpr int kWarpColumns = 32;
 
 template <Math kMath>
 TENSORAD_INLINE void add_product(float* d, const uint32_t* x, const uint32_t* y) {
@@ -51,7 +52,7 @@ TENSORAD_INLINE uint32_t rounded_to_tf32(uint32_t bits) {
 }
 
 // On the tensor cores.
-template <Math kMath, int kWidth, class A, class B>
+template <Math kMath, class A, class B>
 class WarpSums {
   using S = StorageOf<kMath>;
 
@@ -61,20 +62,21 @@ class WarpSums {
       if constexpr (kMath == Math::kFloat64) {
         const int line = team_rank(0) / 4;
         const int k = (4 * kK) + (team_rank(0) % 4);
-        double y[kWidth / 8];
-        unrolled<kWidth / 8>([&]<int kJ> { y[kJ] = b(column + (8 * kJ) + line, k); });
+        double y[kWarpColumns / 8];
+        unrolled<kWarpColumns / 8>([&]<int kJ> { y[kJ] = b(column + (8 * kJ) + line, k); });
         unrolled<kWarpRows / 16>([&]<int kI> {
           const double upper = a(row + (16 * kI) + line, k);
           const double lower = a(row + (16 * kI) + line + 8, k);
-          unrolled<kWidth / 8>(
+          unrolled<kWarpColumns / 8>(
               [&]<int kJ> { add_product(sums_[kI] + (4 * kJ), upper, lower, y[kJ]); });
         });
       } else {
-        Packed<uint32_t, 4> y[kWidth / 16];
-        unrolled<kWidth / 16>([&]<int kJ> { y[kJ] = fragments<false>(b, column + (16 * kJ), kK); });
+        Packed<uint32_t, 4> y[kWarpColumns / 16];
+        unrolled<kWarpColumns / 16>(
+            [&]<int kJ> { y[kJ] = fragments<false>(b, column + (16 * kJ), kK); });
         unrolled<kWarpRows / 16>([&]<int kI> {
           const auto x = fragments<true>(a, row + (16 * kI), kK);
-          unrolled<kWidth / 8>([&]<int kJ> {
+          unrolled<kWarpColumns / 8>([&]<int kJ> {
             add_product<kMath>(sums_[kI] + (4 * kJ), x.of, y[kJ / 2].of + (kJ % 2 * 2));
           });
         });
@@ -82,9 +84,9 @@ class WarpSums {
     });
   }
 
-  template <int kDown, int kAcross>
+  template <int kPatch>
   TENSORAD_INLINE void place(PatchStage<Real<S>>& stage) const {
-    stage_fragments(sums_[kDown] + (kAcross * kPatchSums), stage);
+    stage_fragments(sums_[kPatch], stage);
   }
 
  private:
@@ -114,13 +116,13 @@ class WarpSums {
     return x;
   }
 
-  Real<S> sums_[kWarpRows / 16][kWidth / 2] = {};
+  Real<S> sums_[kWarpRows / 16][kWarpColumns / 2] = {};
 };
 
 // In plain arithmetic. The lanes are 8 down and 4 across. Any four neighbours are 2 by 2, which
 // lets shared memory serve 16 lanes' chunks at once.
-template <int kWidth, class A, class B>
-class WarpSums<Math::kFloat32, kWidth, A, B> {
+template <class A, class B>
+class WarpSums<Math::kFloat32, A, B> {
   // A lane's lines of one factor.
   template <class Stage, int kLanes, int kLineCount>
   struct Lines {
@@ -148,7 +150,7 @@ class WarpSums<Math::kFloat32, kWidth, A, B> {
     }
   };
   using Rows = Lines<A, 8, kWarpRows / 8>;
-  using Columns = Lines<B, 4, kWidth / 4>;
+  using Columns = Lines<B, 4, kWarpColumns / 4>;
 
  public:
   TENSORAD_INLINE void add(const A& a, const B& b, int row, int column) {
@@ -162,13 +164,13 @@ class WarpSums<Math::kFloat32, kWidth, A, B> {
     }
   }
 
-  template <int kDown, int kAcross>
+  template <int kPatch>
   TENSORAD_INLINE void place(PatchStage<float>& stage) const {
     unrolled<A::kDeep ? 2 : 4>([&]<int kN> {
-      constexpr int kI = kN + (A::kDeep ? 2 * kDown : kDown / 2 * 4);
-      if (Rows::at(kI) / 16 != kDown) return;
+      constexpr int kI = kN + (A::kDeep ? 2 * kPatch : kPatch / 2 * 4);
+      if (Rows::at(kI) / 16 != kPatch) return;
       volatile float* row = stage[Rows::at(kI) % 16];  // wide stores would tie the sums to banks
-      unrolled<8>([&]<int kJ> { row[Columns::at(kJ)] = sums_[kI][(8 * kAcross) + kJ]; });
+      unrolled<8>([&]<int kJ> { row[Columns::at(kJ)] = sums_[kI][kJ]; });
     });
   }
 

@@ -21,8 +21,9 @@ TENSORAD_INLINE void stage_fragments(const T* sums, PatchStage<T>& stage) {
   });
 }
 
-// For patches that are kDown by kAcross, it calls place.operator()<down, across>() to stage one,
-// and then write(row, column, count, sums) for each chunk of it in the first `rows` and `columns`.
+// For patches that are kDown by kAcross, and numbered down first. It calls
+// place.operator()<patch>() to stage one, and then write(row, column, count, sums) for each chunk
+// of it in the first `rows` and `columns`.
 template <class S, int kDown, int kAcross, class Place, class Write>
 TENSORAD_INLINE void write_patches(int64_t rows, int64_t columns, PatchStage<Real<S>>& stage,
                                    Place place, Write write) {
@@ -35,7 +36,7 @@ TENSORAD_INLINE void write_patches(int64_t rows, int64_t columns, PatchStage<Rea
     if (top >= rows || left >= columns) continue;
     __syncwarp();  // other lanes may still be reading the last patch
     unrolled<kDown * kAcross>([&]<int kI> {
-      if (patch == kI) place.template operator()<kI % kDown, kI / kDown>();
+      if (patch == kI) place.template operator()<kI>();
     });
     __syncwarp();
     const int column = left + (lane % kChunks * kChunk<S>);

@@ -1,12 +1,12 @@
-// Matrix products for sm_80 and later. A block owns a tile, and each of its warps 64 rows of some
-// columns. The factors come through a ring of stages.
+// Matrix products for sm_80 and later. A block owns a tile, and each of its warps 64 x 32 of
+// it. The factors come through a ring of stages.
 #pragma once
 
 #include "kernels/tensor/product_sums.cuh"
 
 namespace tensorad::cuda::tensor {
 
-template <Math kMath, int kTileHeight, int kTileWidth, bool kA, bool kB, int kWarpColumns>
+template <Math kMath, int kTileHeight, int kTileWidth, bool kA, bool kB>
 struct WarpTile {
   using S = StorageOf<kMath>;
   using A = FactorStage<S, kTileHeight, kA>;
@@ -48,7 +48,7 @@ struct WarpTile {
     const int row = warp / kAcross * kWarpRows;
     const int column = warp % kAcross * kWarpColumns;
     const bool has_results = row < rows && column < columns;
-    WarpSums<kMath, kWarpColumns, A, B> sums;
+    WarpSums<kMath, A, B> sums;
     for (unsigned step = 0; step < steps; ++step) {
       auto& stage = memory.stages[step % kStages];
       asm volatile("cp.async.wait_group %0;" ::"n"(kStages - 2) : "memory");
@@ -59,9 +59,9 @@ struct WarpTile {
     }
     __syncthreads();
     auto& patch = memory.patches[warp];
-    write_patches<S, kWarpRows / 16, kWarpColumns / 32>(
+    write_patches<S, kWarpRows / 16, 1>(
         rows - row, columns - column, patch,
-        [&]<int kI, int kJ> { sums.template place<kI, kJ>(patch); },
+        [&]<int kPatch> { sums.template place<kPatch>(patch); },
         [&](int i, int j, int count, Real<S>* chunk) { write(row + i, column + j, count, chunk); });
   }
 
@@ -105,13 +105,7 @@ void multiply_by_warps(const Context& context, const Product& product, int proce
   constexpr int kSide = 128;
   const SplitProduct<S> job(context, product, kSide, kSide, 2 * processors);
   with_layouts<S>(job, [&]<bool kA, bool kB, bool kNormalises, Math kMath> {
-    if constexpr (kMath != Math::kFloat64) {  // TRIAL
-      if (std::getenv("TRIAL_WIDE") != nullptr) {
-        using Tile = WarpTile<kMath, kSide, kSide, kA, kB, 64>;
-        return Tile::launch(context, warp_product_kernel<Tile, kNormalises>, job.tasks(), job);
-      }
-    }
-    using Tile = WarpTile<kMath, kSide, kSide, kA, kB, 32>;
+    using Tile = WarpTile<kMath, kSide, kSide, kA, kB>;
     Tile::launch(context, warp_product_kernel<Tile, kNormalises>, job.tasks(), job);
   });
   job.total_partials(context);

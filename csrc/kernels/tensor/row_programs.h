@@ -15,6 +15,8 @@
 //                                        for a target outside the row
 #pragma once
 
+#include <utility>
+
 #include "kernels/tensor/formulas.h"
 
 namespace tensorad::TENSORAD_TARGET::tensor {
@@ -96,6 +98,14 @@ TENSORAD_INLINE V standard_scale(const Row& row, const V& squares) {
   return V(Element<V>(1)) / sqrt((squares / row.width()) + row.parameter());
 }
 
+// The mean and that scale.
+template <class Row, class Series>
+TENSORAD_INLINE auto moments_of(Row& row, const Series& x) {
+  const auto mean = row.sum(x) / row.width();
+  const auto squares = row.sum([&](auto at) { return (x(at) - mean) * (x(at) - mean); });
+  return std::pair(mean, standard_scale(row, squares));
+}
+
 struct LayerNorm : RowProgram {
   static constexpr const char* kName = "layer_norm";
   static constexpr std::array kInputs{RowOperand{"input"}, kWeight, kBias};
@@ -105,11 +115,25 @@ struct LayerNorm : RowProgram {
     const auto x = row.template input<0>();
     const auto weight = row.template column<1>();
     const auto bias = row.template column<2>();
-    const auto mean = row.sum(x) / row.width();
-    const auto scale =
-        standard_scale(row, row.sum([&](auto at) { return (x(at) - mean) * (x(at) - mean); }));
+    const auto moments = moments_of(row, x);
+    const auto& mean = moments.first;
+    const auto& scale = moments.second;
     row.template write<0>(
         [&](auto at) { return ((x(at) - mean) * scale * weight(at)) + bias(at); });
+  }
+};
+
+// What a product needs to normalise the rows itself. It is no op.
+struct RowMoments : RowProgram {
+  static constexpr std::array kInputs{RowOperand{"input"}};
+  static constexpr std::array kOutputs{RowOperand{"mean", Extent::kPerRow, Role::kStatistic},
+                                       RowOperand{"scale", Extent::kPerRow, Role::kStatistic}};
+
+  template <class Row>
+  TENSORAD_INLINE static void run(Row& row) {
+    const auto [mean, scale] = moments_of(row, row.template input<0>());
+    row.template give<0>(mean);
+    row.template give<1>(scale);
   }
 };
 

@@ -13,4 +13,8 @@ void run_row_program(const TensorCall& call) {
                             [&]<class S, class P> { run_rows<S>(call.context, RowJob<P>(call)); });
 }
 
+void find_row_moments(const TensorCall& call) {
+  with_storage(call.dtype, [&]<class S> { run_rows<S>(call.context, RowJob<RowMoments>(call)); });
+}
+
 }  // namespace tensorad::TENSORAD_TARGET::tensor

@@ -49,10 +49,11 @@ struct SparseOuter : Entries {
   Port left, right, values;
 
   TENSORAD_INLINE void operator()(int64_t /*row*/, int64_t entry, int /*count*/) const {
-    write<S>(values, entry,
-             rows.is_inside(entry) && columns.is_inside(entry)
-                 ? dot_of_rows<Own>(left, rows.row_of(entry), right, columns.row_of(entry), width)
-                 : kNaN<Real<S>>);
+    write<S>(
+        values, entry,
+        rows.is_inside(entry) && columns.is_inside(entry)
+            ? dot_of_rows<S, Own>(left, rows.row_of(entry), right, columns.row_of(entry), width)
+            : kNaN<Real<S>>);
   }
 };
 

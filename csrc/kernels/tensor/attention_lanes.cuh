@@ -1,14 +1,11 @@
-// The steps of attention on the tensor cores of sm_90a. A block owns 128 rows of one side, queries
-// or keys, and keeps them in shared memory. The copy engine brings the other side in tiles. Scores
-// and sums are fragments, so a lane has parts of two rows.
+// The steps of attention on the tensor cores of sm_90a. Scores and sums are fragments, so a lane
+// has parts of two of the block's own rows.
 #pragma once
 
-#include "kernels/tensor/attention_splits.h"
-#include "kernels/tensor/warpgroup.cuh"
+#include "kernels/tensor/attention_blocks.cuh"
 
 namespace tensorad::cuda::tensor {
 
-inline constexpr int kOwnRows = 2 * kGroupRows;
 inline constexpr float kLog2OfE = 1.44269504F;
 
 // The tiles that a task sees. Those of queries are each of one head, and come for every head.
@@ -30,37 +27,14 @@ struct Sweep {
     return {larger<int64_t>(row - job.lead, 0), job.positions};
   }
 
-  // Calls visit(turn, head in the group, first position).
+  // Calls visit(head in the group, first position).
   template <class Visit>
   TENSORAD_INLINE void each(Visit visit) const {
-    unsigned turn = 0;
     for (int head = 0; head < (kOwnsQueries ? 1 : heads); ++head) {
-      for (int first = begin; first < end; first += kTile) visit(turn++, head, first);
+      for (int first = begin; first < end; first += kTile) visit(head, first);
     }
   }
 };
-
-// For an operand of `heads` in all. One that the copy engine cannot take is copied first.
-inline BoxMap tiles_of(const Context& context, Array x, int64_t batch, int64_t heads,
-                       int64_t positions, int64_t columns, int tile) {
-  ByAxis& strides = x.strides;
-  const bool is_whole =
-      (strides[1] | strides[2] | strides[3]) % kChunk<Half> == 0 && is_aligned(x.port);
-  if (!is_whole || (strides[0] != 1 && columns > 1) || (strides[1] == 0 && positions > 1)) {
-    TensorCall copy{context, 0, x.port.dtype};
-    copy.sizes = {
-        columns, positions, strides[2] != 0 ? heads : 1, strides[3] != 0 ? batch : 1, 1, 1, 1, 1};
-    copy.inputs[0] = x;
-    strides[0] = 1;
-    int64_t size = divide_up(columns, kChunk<Half>) * kChunk<Half>;
-    for (int axis = 1; axis < 4; size *= copy.sizes[axis++])
-      strides[axis] = copy.sizes[axis] > 1 ? size : 0;
-    x.port.data = context.allocate<Half>(size);
-    copy.outputs[0] = x;
-    map_formula(copy);
-  }
-  return {x, {columns, positions, heads, batch}, static_cast<unsigned>(tile)};
-}
 
 template <int kRows, int kCount>
 TENSORAD_INLINE void send_for_tile(Box<kRows> (&boxes)[kCount], uint64_t& arrived,
@@ -106,42 +80,19 @@ class AttentionLane {
 
   [[nodiscard]] TENSORAD_INLINE int row(int i) const { return top_ + fragment_row(2 * i); }
 
-  // The lane's part of its two rows. They may be used after start_turns().
+  // Sends for the lane's part of its two rows.
   TENSORAD_INLINE void hold(const GroupRows& x, Own& boxes) const {
-    constexpr int kEach = kSide / 32;
-    Raw<Half, Half> chunks[2][kEach];
+    const auto* origin = static_cast<const Half*>(x.port.data);
     unrolled<2>([&]<int kI> {
-      const int64_t start = x.offset(sample_, group_, row(kI));
+      const Half* start = origin + x.offset(sample_, group_, row(kI));
       const int columns = row(kI) < x.rows ? x.columns : 0;
-      unrolled<kEach>([&]<int kJ> {
-        const int column = 8 * ((4 * kJ) + (team_rank(0) % 4));
-        chunks[kI][kJ] = fetch<Half, Half>(x.port, start + (column * x.column_stride),
-                                           x.column_stride, smaller(columns - column, 8));
+      unrolled<kSide / 32>([&]<int kJ> {
+        const int chunk = (4 * kJ) + (team_rank(0) % 4);
+        const int count = larger(smaller(columns - (8 * chunk), 8), 0);
+        send_for_chunk(boxes[kJ / 2].chunk((16 * warp_) + fragment_row(2 * kI), chunk % 8),
+                       count > 0 ? start + (8 * chunk) : origin, count);
       });
     });
-    unrolled<2 * kEach>([&]<int kN> {
-      constexpr int kJ = kN / 2;
-      Half* place = boxes[kJ / 2].chunk((16 * warp_) + fragment_row(2 * kN),
-                                        (kJ % 2 * 4) + (team_rank(0) % 4));
-      *reinterpret_cast<Raw<Half, Half>*>(place) = chunks[kN % 2][kJ];
-    });
-  }
-
-  // The two warpgroups start their products in turn, so that the tensor cores work for one while
-  // the other makes its weights. Barrier 1 + g is the turn of group g.
-  TENSORAD_INLINE void start_turns() const {
-    publish_stores();
-    asm volatile("bar.sync 3, 256;" ::: "memory");
-    if (warp_ >= 4) pass_turn();
-  }
-  TENSORAD_INLINE void take_turn() const {
-    asm volatile("bar.sync %0, 256;" ::"r"(1 + (warp_ / 4)) : "memory");
-  }
-  TENSORAD_INLINE void pass_turn() const {
-    asm volatile("bar.arrive %0, 256;" ::"r"(2 - (warp_ / 4)) : "memory");
-  }
-  TENSORAD_INLINE void end_turns() const {
-    if (warp_ < 4) take_turn();
   }
 
   // Each starts a batch: the products of the own rows with the tile's, or the tile's rows,
@@ -260,29 +211,6 @@ void with_sides(const Attention& job, Run run) {
     larger(job.depth, job.width) <= 64 ? run.template operator()<kHalf, 64>()
                                        : run.template operator()<kHalf, 128>();
   });
-}
-
-template <class Pass>
-__global__ void __launch_bounds__(kGroupsThreads, 1)
-    attention_kernel(const __grid_constant__ Pass pass) {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  auto& memory = block_memory<typename Pass::Memory>();
-  memory.ring.open(kWorkingWarps);
-  const AttentionTasks::Task task = pass.plan.task(blockIdx.x);
-  take_roles<240>([&] { pass.send(task, memory); },
-                  [&](int warp) { pass.work(task, memory, warp); });
-#endif
-}
-
-template <class Pass>
-void launch_pass(const Context& context, const Pass& pass) {
-  using Memory = typename Pass::Memory;
-  launch_large(context, attention_kernel<Pass>, pass.plan.tasks, kGroupsThreads,
-               sizeof(Memory) + alignof(Memory), pass);
-}
-
-inline AttentionTasks tasks_of_blocks(const Attention& job, int64_t rows, int64_t others) {
-  return {job, rows, others, kOwnRows, device_attribute(cudaDevAttrMultiProcessorCount)};
 }
 
 }  // namespace tensorad::cuda::tensor
