@@ -32,6 +32,16 @@ _RELU, _GELU, _TANH_GELU = 1, 2, 3
 _ACTIVATIONS = {"relu": _RELU, "gelu": _GELU, "gelu_tanh": _TANH_GELU}
 
 
+def _may_fuse(activation: int, *operands: Tensor | None) -> bool:
+    """A GELU's gradient needs the sums, which the kernel does not keep. A ReLU's needs the result,
+    and the compiler would not notice a change to a view of that."""
+    if not torch.is_grad_enabled():
+        return True
+    if activation == _RELU:
+        return not torch.compiler.is_compiling()
+    return not any(x is not None and x.requires_grad for x in operands)
+
+
 def _product(
     label: str,
     a: Tensor,
@@ -51,13 +61,7 @@ def _product(
             raise TypeError(f"ops.{label}: bias must be {a.dtype}, but is {bias.dtype}")
         if bias.shape == tuple(shape[-1:]) == (b.shape[1],):
             by_column, bias = bias.expand(a.shape[0], 1, -1), None
-    # A GELU's gradient needs the sums, which the kernel would not keep.
-    needs_sums = (
-        mode >= _GELU
-        and torch.is_grad_enabled()
-        and any(x is not None and x.requires_grad for x in (a, b, by_column))
-    )
-    fused = 0 if needs_sums or bias is not None else mode
+    fused = mode if mode and bias is None and _may_fuse(mode, a, b, by_column) else 0
     result: Tensor = raw._product.default(a, b, by_column, fused)
     may_be_saved = fused == _RELU and torch.is_grad_enabled()
     result = result.view(shape) if may_be_saved else shaped(result, shape)

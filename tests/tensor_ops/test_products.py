@@ -131,12 +131,22 @@ def test_a_bias_broadcasts_to_the_result(shapes, activation, device):
     torch.testing.assert_close(tad.ops.matmul(a, b, **options), plain.matmul(a, b, **options))
 
 
-def test_a_change_to_a_rectified_result_is_noticed():
-    x = normal(2, 3, 3).requires_grad_()
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_change_to_a_rectified_result_is_noticed(is_compiled):
+    x, weight = normal(2, 3, 3).requires_grad_(), normal(4, 3)
+
+    def layer(x):
+        return tad.ops.linear(x, weight, activation="relu")
+
+    torch.compiler.reset()
+    result = torch.compile(layer, backend="aot_eager", disable=not is_compiled)(x)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        tad.ops.linear(x, x[0], activation="relu").sub_(1).sum().backward()
+        result.add_(1).sum().backward()
+
+
+def test_an_unknown_activation_is_named():
     with pytest.raises(ValueError, match=r"^ops.linear: activation must be one of 'relu'"):
-        tad.ops.linear(x, x[0], activation="silu")
+        tad.ops.linear(normal(3), normal(3), activation="silu")
 
 
 @pytest.mark.parametrize("kind", DTYPES, ids=str)
@@ -168,6 +178,11 @@ def test_layer_norm_linear_loses_nothing_to_a_large_mean(columns, kind, device):
     x = (signs + min(1 / torch.finfo(kind).eps, 2**23)).to(device, kind)
     found = tad.ops.layer_norm_linear(x, None, None, weight.to(x), eps=1e-20)
     assert error(found, signs @ weight.T) < 1e-7
+
+
+def test_layer_norm_linear_of_a_level_row_near_overflow(device):
+    x = torch.full((1, 8), 2.0**123, device=device)
+    assert not tad.ops.layer_norm_linear(x, None, None, torch.ones(2, 8).to(x)).any()
 
 
 def test_layer_norm_linear_neither_writes_nor_saves_the_norm(device):

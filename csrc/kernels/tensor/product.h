@@ -45,7 +45,7 @@ struct RowNorm {
 template <class V>
 TENSORAD_INLINE V normalised(const V& x, const V& mean, const V& scale, const V& weight,
                              const V& bias) {
-  return ((x - mean) * scale * weight) + bias;
+  return ((x - mean) * (scale * weight)) + bias;  // so a padded weight of 0 always gives 0
 }
 
 struct Product {
