@@ -205,7 +205,7 @@ def test_dropout_keeps_a_share_of_the_weights_and_scales_them(device):
     dropped = attention(query, key, value, None, 0.25, True, enable_gqa=True)
     is_kept = dropped != 0
     torch.testing.assert_close(dropped, weights * is_kept / 0.75)
-    assert is_kept.sum() / (weights != 0).sum() == pytest.approx(0.75, abs=0.02)
+    assert (is_kept.sum() / (weights != 0).sum()).item() == pytest.approx(0.75, abs=0.02)
     (by_value,) = torch.autograd.grad(dropped.sum(), value)
     torch.testing.assert_close(by_value[0, :, :, 0], dropped.view(2, 200, 50).sum(1))
 

@@ -56,20 +56,22 @@ struct PatternedProduct : Pattern {
   }
 };
 
-// A thread owns a column of a diagonal of the band, or of a row of the whole square.
+// Some threads own a column of a diagonal of the band, or of a row of the whole square.
 template <class S, class Own>
 struct PatternedOuter : Pattern {
-  Port left, right, matrix;
+  RowDots<S, Own> dots;
+  Port matrix;
   int64_t lines;
 
   TENSORAD_INLINE void operator()(int64_t sample, int64_t j, int /*count*/) const {
+    const int64_t rank = take(j, dots.sharers);
     const int64_t line = take(sample, lines);
     const int64_t i = is_packed ? line : j + line - above;
     if (j - i > above || i - j > below) return;
     const int64_t rows[] = {(sample * size) + (is_transposed ? j : i),
                             (sample * size) + (is_transposed ? i : j)};
-    write<S>(matrix, (sample * entries) + place(i, j),
-             i >= 0 && i < size ? dot_of_rows<S, Own>(left, rows[0], right, rows[1], width) : 0);
+    const Real<S> dot = i >= 0 && i < size ? dots(rows[0], rows[1], rank) : 0;
+    if (rank == 0) write<S>(matrix, (sample * entries) + place(i, j), dot);
   }
 };
 
@@ -90,9 +92,10 @@ void outer_patterned(const TensorCall& call) {
   const Pattern pattern(call);
   const int64_t lines = 1 + pattern.below + pattern.above;
   with_strips(call.dtype, pattern.width, [&]<class S, class Own> {
-    for_each<1>(call.context, {call.size('b') * lines, pattern.size, 1 + (pattern.width / 8)},
-                PatternedOuter<S, Own>{pattern, call.inputs[0].port, call.inputs[1].port,
-                                       call.outputs[0].port, lines});
+    const RowDots<S, Own> dots(call, pattern.width);
+    for_each<1>(call.context,
+                {call.size('b') * lines, pattern.size * dots.sharers, 1 + (pattern.width / 8)},
+                PatternedOuter<S, Own>{pattern, dots, call.outputs[0].port, lines});
   });
 }
 

@@ -43,17 +43,18 @@ struct SparseProduct : Entries {
   }
 };
 
-// A thread owns an entry.
+// Some threads own an entry.
 template <class S, class Own>
 struct SparseOuter : Entries {
-  Port left, right, values;
+  RowDots<S, Own> dots;
+  Port values;
 
   TENSORAD_INLINE void operator()(int64_t /*row*/, int64_t entry, int /*count*/) const {
-    write<S>(
-        values, entry,
-        rows.is_inside(entry) && columns.is_inside(entry)
-            ? dot_of_rows<S, Own>(left, rows.row_of(entry), right, columns.row_of(entry), width)
-            : kNaN<Real<S>>);
+    const int64_t rank = take(entry, dots.sharers);
+    const Real<S> dot = rows.is_inside(entry) && columns.is_inside(entry)
+                            ? dots(rows.row_of(entry), columns.row_of(entry), rank)
+                            : kNaN<Real<S>>;
+    if (rank == 0) write<S>(values, entry, dot);
   }
 };
 
@@ -74,9 +75,10 @@ void multiply_sparse(const TensorCall& call) {
 void outer_sparse(const TensorCall& call) {
   const Entries entries(call);
   with_strips(call.dtype, entries.width, [&]<class S, class Own> {
-    for_each<1>(call.context, {1, call.size('b') * call.size('k'), 1 + (entries.width / 8)},
-                SparseOuter<S, Own>{entries, call.inputs[0].port, call.inputs[1].port,
-                                    call.outputs[0].port});
+    const RowDots<S, Own> dots(call, entries.width);
+    for_each<1>(call.context,
+                {1, call.size('b') * call.size('k') * dots.sharers, 1 + (entries.width / 8)},
+                SparseOuter<S, Own>{entries, dots, call.outputs[0].port});
   });
 }
 

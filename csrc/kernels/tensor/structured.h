@@ -6,27 +6,36 @@
 
 namespace tensorad::TENSORAD_TARGET::tensor {
 
-// Of a row of each of two contiguous matrices. A GPU thread reads whole chunks, since its
-// neighbours are at other rows.
+// The products of a row of each of two contiguous matrices. On the GPU, neighbouring items share
+// one, so that they read whole cache lines.
 template <class S, class Own>
-TENSORAD_INLINE Real<S> dot_of_rows(const Port& a, int64_t a_row, const Port& b, int64_t b_row,
-                                    int64_t width) {
-  constexpr int kStep = kParts<S> * Own::kStep;
-  typename Own::Total sums{};
-  for (int64_t first = 0; first < width; first += kStep) {
-    const auto count = static_cast<int>(smaller<int64_t>(kStep, width - first));
-    if constexpr (kParts<S> > 1) {
-      const auto x = fetch<S, S>(a, (a_row * width) + first, 1, count);
-      const auto y = fetch<S, S>(b, (b_row * width) + first, 1, count);
-      unrolled<kParts<S>>([&]<int kI> { sums += widen<S, S>(a, x, kI) * widen<S, S>(b, y, kI); });
-    } else {
-      sums += convert<double>(Own::load(a, (a_row * width) + first, count) *
-                              Own::load(b, (b_row * width) + first, count));
-    }
+struct RowDots {
+  Port left, right;
+  int64_t width;
+  int sharers = 1;
+
+  RowDots(const TensorCall& call, int64_t width)
+      : left(call.inputs[0].port), right(call.inputs[1].port), width(width) {
+    while (kTeamThreads > 1 && sharers < 8 && sharers < divide_up(width, 4)) sharers *= 2;
   }
-  double total = 0;
-  for (int i = 0; i < Own::kStep; ++i) total += lane(sums, i);
-  return static_cast<Real<S>>(total);
-}
+
+  // Each of the sharers must call it, with its rank. All get the whole product.
+  TENSORAD_INLINE Real<S> operator()(int64_t left_row, int64_t right_row, int64_t rank) const {
+    typename Own::Total sums{};
+    TENSORAD_UNROLL_BY(4)
+    for (int64_t first = rank; first < width; first += int64_t{sharers} * Own::kStep) {
+      const auto count = static_cast<int>(smaller<int64_t>(Own::kStep, width - first));
+      sums += convert<double>(Own::load(left, (left_row * width) + first, count) *
+                              Own::load(right, (right_row * width) + first, count));
+    }
+    double total = 0;
+    for (int i = 0; i < Own::kStep; ++i) total += lane(sums, i);
+#ifdef __CUDACC__
+    const unsigned group = ((1U << sharers) - 1) << (team_rank(0) & -sharers);
+    for (int apart = 1; apart < sharers; apart *= 2) total += __shfl_xor_sync(group, total, apart);
+#endif
+    return static_cast<Real<S>>(total);
+  }
+};
 
 }  // namespace tensorad::TENSORAD_TARGET::tensor
