@@ -295,6 +295,7 @@ struct HopperBackward : Attention {
         Lane::start_adding(deep_sums, by_scores, stage.deep);
         Lane::start_adding(wide_sums, weights, stage.wide);
         await_batches<0>(deep_sums, wide_sums);
+        __syncwarp();  // one lane releases the statistics that all have read
       }
       memory.ring.release(turn++);
     });
