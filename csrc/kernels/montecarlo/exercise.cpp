@@ -8,8 +8,8 @@
 // in the money, which leaves its mean. Cash and features are divided by 1 + |moneyness|, so that no
 // far path rules the fit. And a convex payoff is never exercised for less than its next forward's.
 #include "core/launch.h"
+#include "core/quick_math.h"
 #include "kernels/montecarlo/operands.h"
-#include "kernels/montecarlo/quick_math.h"
 
 namespace tensorad::TENSORAD_TARGET {
 namespace {

@@ -1,7 +1,7 @@
 // What passes between the roles of a single-asset path. Each type also serves for its cotangents.
 #pragma once
 
-#include "kernels/montecarlo/quick_math.h"
+#include "core/quick_math.h"
 #include "kernels/montecarlo/setup.h"
 
 namespace tensorad::TENSORAD_TARGET {

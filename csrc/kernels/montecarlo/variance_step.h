@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/normal.h"
-#include "kernels/montecarlo/quick_math.h"
+#include "core/quick_math.h"
 
 namespace tensorad::TENSORAD_TARGET {
 

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "kernels/tensor/attention_splits.h"
+#include "kernels/tensor/padded_copy.cuh"
 #include "kernels/tensor/warpgroup.cuh"
 
 namespace tensorad::cuda::tensor {
@@ -85,20 +86,14 @@ inline TensorCall with_whole_rows(TensorCall call, int operands) {
   for (const auto& [input, letters] : std::span(kAxes).first(operands)) {
     Array& x = call.inputs[input];
     ByAxis& strides = x.strides;
-    TensorCall copy{call.context, 0, call.dtype};
-    ByAxis& sizes = copy.sizes;
+    std::array<int64_t, 4> sizes{};
     for (int axis = 0; axis < 4; ++axis)
       sizes[axis] = axis < 2 || strides[axis] != 0 ? call.size(letters[axis]) : 1;
     const bool is_whole = (sizes[0] | strides[1] | strides[2] | strides[3]) % kChunk<Half> == 0;
     if (is_whole && is_aligned(x.port) && strides[0] == 1 && (strides[1] != 0 || sizes[1] == 1))
       continue;
-    copy.inputs[0] = x;
-    strides[0] = 1;
-    int64_t size = divide_up(sizes[0], kChunk<Half>) * kChunk<Half>;
-    for (int axis = 1; axis < 4; size *= sizes[axis++]) strides[axis] = sizes[axis] > 1 ? size : 0;
-    x.port.data = call.context.allocate<Half>(size);
-    copy.outputs[0] = x;
-    map_formula(copy);
+    x = padded_copy<Half>(call.context, x, sizes);
+    for (int axis = 1; axis < 4; ++axis) strides[axis] *= sizes[axis] > 1;
   }
   return call;
 }

@@ -67,13 +67,12 @@ struct HopperForward : Attention {
       unrolled<2>([&]<int kI> {
         const float top = across_row(tops[kI], [](float a, float b) { return fmaxf(a, b); });
         tops[kI] = finite_peak(top);
-        kept[kI] = power_of_two((peaks[kI] - tops[kI]) * kLog2OfE);
+        kept[kI] = quick_exp(peaks[kI] - tops[kI]);
         peaks[kI] = top;
         totals[kI] *= kept[kI];
       });
-      Lane::each_score([&]<int kI> {
-        totals[kI / 2 % 2] += x[kI] = power_of_two((x[kI] - tops[kI / 2 % 2]) * kLog2OfE);
-      });
+      Lane::each_score(
+          [&]<int kI> { totals[kI / 2 % 2] += x[kI] = quick_exp(x[kI] - tops[kI / 2 % 2]); });
     };
 
     if (sweep.begin < sweep.end) {
@@ -191,8 +190,8 @@ struct HopperBackward : Attention {
   int64_t tiles_of_head;
   BoxMap deep_tiles, wide_tiles;
 
-  HopperBackward(const TensorCall& call, const GatherStatistics& gathered)
-      : Attention(call),
+  HopperBackward(const TensorCall& call, const Attention& job, const GatherStatistics& gathered)
+      : Attention(job),
         plan(kOwnsQueries ? tasks_of_blocks(*this, queries.rows, length)
                           : tasks_of_blocks(*this, length, positions)),
         cotangents(by_query(call.inputs[kCotangent], width)),
@@ -277,7 +276,7 @@ struct HopperBackward : Attention {
       lane.score(x, head, first);
       Lane::each_score([&]<int kI> {
         const auto [peak, log_share, slope] = statistic(kI);
-        x[kI] = power_of_two(((x[kI] - peak) * kLog2OfE) + log_share);
+        x[kI] = quick_exp2(((x[kI] - peak) * float(kLog2E)) + log_share);
       });
       pin(x);
       await_batches<0>(by_weights);
@@ -295,7 +294,6 @@ struct HopperBackward : Attention {
         Lane::start_adding(deep_sums, by_scores, stage.deep);
         Lane::start_adding(wide_sums, weights, stage.wide);
         await_batches<0>(deep_sums, wide_sums);
-        __syncwarp();  // one lane releases the statistics that all have read
       }
       memory.ring.release(turn++);
     });
@@ -350,9 +348,9 @@ inline void attention_gradients_on_hopper(const TensorCall& given) {
       gather);
   with_sides(job, [&]<Math kHalf, int kSide> {
     const Attributes& asked = call.attributes;
-    if (asked.wants(0)) HopperBackward<kHalf, kSide, true>(call, gather).run(call.context);
+    if (asked.wants(0)) HopperBackward<kHalf, kSide, true>(call, job, gather).run(call.context);
     if (asked.wants(1) || asked.wants(2))
-      HopperBackward<kHalf, kSide, false>(call, gather).run(call.context);
+      HopperBackward<kHalf, kSide, false>(call, job, gather).run(call.context);
   });
 }
 

@@ -2,11 +2,10 @@
 // has parts of two of the block's own rows.
 #pragma once
 
+#include "core/quick_math.h"
 #include "kernels/tensor/attention_blocks.cuh"
 
 namespace tensorad::cuda::tensor {
-
-inline constexpr float kLog2OfE = 1.44269504F;
 
 // The tiles that a task sees. Those of queries are each of one head, and come for every head.
 template <bool kOwnsQueries>
@@ -48,11 +47,6 @@ template <class Join>
 TENSORAD_INLINE float across_row(float x, Join join) {
   x = join(x, __shfl_xor_sync(kWholeWarp, x, 1));
   return join(x, __shfl_xor_sync(kWholeWarp, x, 2));
-}
-
-TENSORAD_INLINE float power_of_two(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
 }
 
 // A working thread. Depth and width are padded with zeros to kSide.

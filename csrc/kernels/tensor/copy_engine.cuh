@@ -136,6 +136,7 @@ class Ring {
   }
 
   TENSORAD_INLINE void release(unsigned turn) {
+    __syncwarp();  // one lane releases what all have read
     if (team_rank(0) == 0) ::cuda::ptx::mbarrier_arrive(&emptied_[turn % kStages]);
   }
 

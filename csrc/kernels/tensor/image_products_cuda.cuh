@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernels/tensor/image.h"
+#include "kernels/tensor/padded_copy.cuh"
 #include "kernels/tensor/product_warps.cuh"
 
 namespace tensorad::cuda::tensor {
@@ -16,20 +17,11 @@ struct ChannelsLast {
   int64_t pitch, size_of_group;
 
   // The sizes and strides are in that order, from the last.
-  ChannelsLast(const Context& context, const Array& x, const std::array<int64_t, 4>& sizes)
-      : port(x.port),
-        pitch(divide_up(sizes[0], kChunk<S>) * kChunk<S>),
-        size_of_group(pitch * sizes[1] * sizes[2]) {
-    port.data = context.allocate<S>(sizes[3] * size_of_group);
-    if (pitch != sizes[0]) {
-      driver::check(cudaMemsetAsync(port.data, 0, sizes[3] * size_of_group * sizeof(S),
-                                    static_cast<cudaStream_t>(context.stream)));
-    }
-    TensorCall copy{context, 0, port.dtype};
-    std::ranges::copy(sizes, copy.sizes.begin());
-    copy.inputs[0] = x;
-    copy.outputs[0] = {port, {1, pitch, pitch * sizes[1], size_of_group}};
-    map_formula(copy);
+  ChannelsLast(const Context& context, const Array& x, const std::array<int64_t, 4>& sizes) {
+    const Array copy = padded_copy<S>(context, x, sizes, Padding::kZeros);
+    port = copy.port;
+    pitch = copy.strides[1];
+    size_of_group = copy.strides[3];
   }
 
   // The x of a job.

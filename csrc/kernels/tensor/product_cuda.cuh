@@ -2,6 +2,7 @@
 // chooses a kernel.
 #pragma once
 
+#include "kernels/tensor/padded_copy.cuh"
 #include "kernels/tensor/product_hopper.cuh"
 #include "kernels/tensor/product_warps.cuh"
 
@@ -16,20 +17,16 @@ void align(const Context& context, const Product& job, Factor& x) {
   int64_t& pitch = deep ? x.line_stride : x.depth_stride;
   const int64_t run = deep ? job.depth : x.lines;
   const int64_t runs = deep ? x.lines : job.depth;
-  const int64_t padded = larger<int64_t>(divide_up(run, kChunk<S>), 1) * kChunk<S>;
   if (run <= 1) step = 1;
-  if (runs <= 1) pitch = padded;
+  if (runs <= 1) pitch = larger<int64_t>(divide_up(run, kChunk<S>), 1) * kChunk<S>;
   const bool is_whole = (run | pitch | x.batch_stride) % kChunk<S> == 0 && is_aligned(x.port);
   if (step == 1 && pitch >= run && is_whole) return;
-  TensorCall copy{context, 0, x.port.dtype};
-  copy.sizes = {run, runs, x.batch_stride == 0 ? 1 : job.batch, 1, 1, 1, 1, 1};
-  copy.inputs[0] = {x.port, {step, pitch, x.batch_stride}};
-  x.port.data = context.allocate<S>(copy.sizes[2] * runs * padded);
+  const Array copy = padded_copy<S>(context, {x.port, {step, pitch, x.batch_stride}},
+                                    {run, runs, x.batch_stride == 0 ? 1 : job.batch, 1});
+  x.port = copy.port;
   step = 1;
-  pitch = padded;
-  if (x.batch_stride != 0) x.batch_stride = runs * padded;
-  copy.outputs[0] = {x.port, {step, pitch, x.batch_stride}};
-  if (job.depth > 0) map_formula(copy);
+  pitch = copy.strides[1];
+  if (x.batch_stride != 0) x.batch_stride = copy.strides[2];
 }
 
 template <class S>

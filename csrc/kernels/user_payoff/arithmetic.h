@@ -2,7 +2,7 @@
 // NaN passes through all but comparisons.
 #pragma once
 
-#include "kernels/montecarlo/quick_math.h"
+#include "core/quick_math.h"
 
 namespace tensorad::TENSORAD_TARGET {
 

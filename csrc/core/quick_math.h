@@ -1,4 +1,4 @@
-// Functions for the inside of a path loop. In float32 on the GPU each is one instruction of the
+// Functions for the inside of a hot loop. In float32 on the GPU each is one instruction of the
 // special function unit, good to about 2^-21; elsewhere they are the usual ones.
 #pragma once
 
