@@ -1,5 +1,8 @@
 # Each of these is compiled once for every target; see core/target.h.
 set(KERNEL_SOURCES
+    kernels/arrays/elements.cpp
+    kernels/arrays/generate.cpp
+    kernels/arrays/updates.cpp
     kernels/bonds/bootstrap.cpp
     kernels/bonds/portfolio.cpp
     kernels/bonds/price.cpp
@@ -117,9 +120,8 @@ endif()
 if(TENSORAD_TORCH_DIR)
   # It does not link Python, so one build serves any Python with this PyTorch version.
   add_library(tensorad_torch MODULE
-      torch/autograd.cpp torch/c_interface.cpp torch/execute.cpp torch/interrupts.cpp
-      torch/library.cpp torch/tensor/autograd.cpp torch/tensor/execute.cpp
-      torch/tensor/library.cpp torch/tensor/shapes.cpp)
+      torch/aten.cpp torch/autograd.cpp torch/c_interface.cpp torch/execute.cpp
+      torch/interrupts.cpp torch/library.cpp torch/tensor/autograd.cpp torch/tensor/library.cpp)
   target_include_directories(tensorad_torch SYSTEM PRIVATE
       "${TENSORAD_TORCH_DIR}/include" "${TENSORAD_TORCH_DIR}/include/torch/csrc/api/include")
   target_compile_definitions(tensorad_torch PRIVATE

@@ -17,12 +17,6 @@ inline Tensor take_tensor(c10::IValue& value) {
   return value.isTensor() ? std::move(value).toTensor() : Tensor();
 }
 
-inline std::string dtype_name(at::ScalarType dtype) {
-  return c10::str(c10::getDtypeNames(dtype).first);
-}
-
-inline bool is_host_scalar(const Tensor& tensor) { return tensor.is_cpu() && tensor.dim() == 0; }
-
 Arguments<Tensor> pop_arguments(const Op& op, Stack& stack);
 void push_arguments(const Op& op, const Arguments<Tensor>& arguments, Stack& stack);
 Operands<Tensor> pop_results(const Op& op, Stack& stack);

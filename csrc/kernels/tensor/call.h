@@ -6,14 +6,13 @@
 #include <string_view>
 
 #include "core/call.h"
+#include "core/dtype.h"
 
 namespace tensorad {
 
 inline constexpr int kMaxRank = 8;
 inline constexpr int kMaxInputs = 8;
 inline constexpr int kMaxOutputs = 4;
-
-enum class Dtype : uint8_t { kFloat16, kBFloat16, kFloat32, kFloat64, kInt64, kBool };
 
 // What an operand holds: the op's dtype, the dtype that the op computes in, bools or indices.
 enum class Role : uint8_t { kData, kStatistic, kFlag, kIndex };

@@ -3,20 +3,21 @@
 
 #include "kernels/tensor/table.h"
 
-#define TENSORAD_TENSOR_KERNELS(name)                                                       \
+#define TENSORAD_TENSOR_KERNELS(name) TENSORAD_KERNELS_OF(name, TensorCall)
+#define TENSORAD_KERNELS_OF(name, Call)                                                     \
   namespace portable::tensor {                                                              \
-  TensorKernel name;                                                                        \
+  void name(const Call&);                                                                   \
   }                                                                                         \
   namespace avx2::tensor {                                                                  \
-  TensorKernel name;                                                                        \
+  void name(const Call&);                                                                   \
   }                                                                                         \
   namespace avx512::tensor {                                                                \
-  TensorKernel name;                                                                        \
+  void name(const Call&);                                                                   \
   }                                                                                         \
   namespace cuda::tensor {                                                                  \
-  TensorKernel name;                                                                        \
+  void name(const Call&);                                                                   \
   }                                                                                         \
-  constexpr KernelSetOf<TensorKernel> name##_kernels {                                      \
+  constexpr KernelSetOf<void(const Call&)> name##_kernels {                                 \
     &portable::tensor::name, TENSORAD_X86_KERNEL(avx2::tensor::name),                       \
         TENSORAD_X86_KERNEL(avx512::tensor::name), TENSORAD_CUDA_KERNEL(cuda::tensor::name) \
   }

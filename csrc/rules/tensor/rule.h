@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "rules/tensor/request.h"
 #include "rules/tensor/symbol.h"
 
 namespace tensorad::tensor_rules {
@@ -27,7 +28,18 @@ struct Record {
     return std::countr_zero(static_cast<uint64_t>(attributes.axes));
   }
 
-  void describe(int input, const typename F::Shape& own) {
+  // Without its tensors.
+  template <class L>
+  static Record of(const Request<L>& request, const typename F::Shape& shape) {
+    Record record{&request.op, request.attributes, shape};
+    for (int i = 0; i < std::ssize(request.op.inputs) && !request.op.is_shaped(); ++i) {
+      if (request.inputs[i].defined()) record.describe(i, L::sizes(request.inputs[i]));
+    }
+    return record;
+  }
+
+  template <class Sizes>
+  void describe(int input, const Sizes& own) {
     ranks[input] = static_cast<int>(own.size());
     for (int axis = 0; axis < rank() && input < kMaxOutputs; ++axis) {
       const bool is_single = axis >= ranks[input] || F::known(own[ranks[input] - 1 - axis]) == 1;

@@ -16,14 +16,9 @@ using Rule = tensor_rules::Rule<TensorFrontend>;
 const Rule& rule_of(const TensorOp& op) { return tensor_rules::rule_of<TensorFrontend>(op); }
 
 Record record_of(const TensorOp& op, const TensorArguments& arguments) {
-  call_dtype(op, arguments);
-  Record record{&op, arguments.attributes, call_shape(op, arguments)};
-  for (int i = 0; i < std::ssize(op.inputs) && !op.is_shaped(); ++i) {
-    if (!arguments.inputs[i].defined()) continue;
-    const c10::SymIntArrayRef own = arguments.inputs[i].sym_sizes();
-    record.describe(i, {own.begin(), own.end()});
-  }
-  return record;
+  const Request<Aten> request = arguments.request(op);
+  static_cast<void>(request.dtype());  // for its errors
+  return Record::of(request, request.shape());
 }
 
 // Between the caller's results and those that the rules see. Axes count from the last.

@@ -18,7 +18,7 @@ struct TensorFrontend {
     return call_tensor_op(op, {inputs, attributes, sizes});
   }
 
-  static Dtype dtype(const Tensor& x) { return dtype_from(x.scalar_type()).value_or(Dtype::kBool); }
+  static Dtype dtype(const Tensor& x) { return Aten::dtype(x).value_or(Dtype::kBool); }
   static std::optional<int64_t> known(const Size& size) { return size.maybe_as_int(); }
 
   static double rounded(double x, Dtype dtype) {
