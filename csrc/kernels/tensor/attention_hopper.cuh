@@ -180,7 +180,7 @@ struct HopperBackward : Attention {
   };
   struct Memory {
     typename Lane::Own deep, wide;
-    Ring<Stage, kStages> ring;
+    Ring<Stage, kStages, !kOwnsQueries> ring;
   };
 
   AttentionTasks plan;

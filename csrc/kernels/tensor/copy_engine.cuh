@@ -106,14 +106,15 @@ TENSORAD_INLINE void publish_stores() {
 }
 
 // One thread fills the stages in turn, and each of some warps uses and releases them in turn.
-template <class Stage, int kStages>
+// If only their products read a stage, one lane speaks for its warp.
+template <class Stage, int kStages, bool kLanesRead = false>
 class Ring {
  public:
   // By the whole block.
   TENSORAD_INLINE void open(int warps) {
     if (threadIdx.x < kStages) {
       ::cuda::ptx::mbarrier_init(&filled_[threadIdx.x], 1);
-      ::cuda::ptx::mbarrier_init(&emptied_[threadIdx.x], warps);
+      ::cuda::ptx::mbarrier_init(&emptied_[threadIdx.x], kLanesRead ? warps * kWarpSize : warps);
       publish_stores();
     }
     __syncthreads();
@@ -136,8 +137,7 @@ class Ring {
   }
 
   TENSORAD_INLINE void release(unsigned turn) {
-    __syncwarp();  // one lane releases what all have read
-    if (team_rank(0) == 0) ::cuda::ptx::mbarrier_arrive(&emptied_[turn % kStages]);
+    if (kLanesRead || team_rank(0) == 0) ::cuda::ptx::mbarrier_arrive(&emptied_[turn % kStages]);
   }
 
  private:
