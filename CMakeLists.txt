@@ -1,13 +1,20 @@
-# Driven by setup.py, which finds PyTorch and nvcc. The kernels build without either.
+# By itself it builds the engine, which needs neither Python nor PyTorch. setup.py adds the rest.
 cmake_minimum_required(VERSION 3.25)
-project(tensorad LANGUAGES CXX)
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
+project(tensorad VERSION ${version} LANGUAGES CXX)
 
 set(TENSORAD_CUDA_ARCHITECTURES "" CACHE STRING "CUDA architectures; empty for a CPU-only build")
-set(TENSORAD_TORCH_DIR "" CACHE PATH "The torch package; empty to build the kernels alone")
+set(TENSORAD_TORCH_DIR "" CACHE PATH "The torch package; empty to build the engine alone")
 set(TENSORAD_TORCH_CXX11_ABI 1 CACHE STRING "PyTorch's _GLIBCXX_USE_CXX11_ABI")
 set(TENSORAD_VERSION "" CACHE STRING "The package's version, for the cache of compiled payoffs")
+set(TENSORAD_NANOBIND_DIR "" CACHE PATH "nanobind's CMake folder; empty for no Python binding")
+option(TENSORAD_TESTS "Offer the C++ tests, examples and benchmark as targets" OFF)
 option(TENSORAD_WERROR "Treat warnings as errors" OFF)
 
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -32,3 +39,16 @@ if(TENSORAD_CUDA_ARCHITECTURES)
 endif()
 
 add_subdirectory(csrc)
+
+if(TENSORAD_TESTS)
+  add_subdirectory(tests/engine/cpp EXCLUDE_FROM_ALL)
+  add_subdirectory(examples/engine EXCLUDE_FROM_ALL)
+endif()
+if(TENSORAD_TESTS AND TENSORAD_TORCH_DIR)
+  add_subdirectory(benchmarks/engine EXCLUDE_FROM_ALL)
+  add_executable(libtorch_example EXCLUDE_FROM_ALL examples/libtorch/zero_coupon.cpp)
+  target_link_libraries(libtorch_example PRIVATE tensorad_libtorch ${CMAKE_DL_LIBS})
+  if(TENSORAD_CUDA_ARCHITECTURES)  # the ops' library needs it
+    target_link_libraries(libtorch_example PRIVATE -Wl,--no-as-needed c10_cuda)
+  endif()
+endif()

@@ -5,7 +5,7 @@ TORCH ?= torch==2.11.0
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed-$(firstword $(shell echo '$(TORCH)' | cksum))
-CXX_FILES = $(shell find csrc tests -name '*.h' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.cu')
+CXX_FILES = $(shell find benchmarks csrc examples tests -name '*.h' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.cu')
 
 .PHONY: demo test bench build lint format clean
 
@@ -24,7 +24,8 @@ build: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet $(TORCH)
-	$(BIN)/python -m pip install --quiet "setuptools>=77,<82" "cmake>=3.25" ninja numpy
+	$(BIN)/python -m pip install --quiet "setuptools>=77,<82" "cmake>=3.25" ninja numpy \
+	    "nanobind>=3.1" nlohmann-json
 	@echo "Compiling the kernels. The first build takes a few minutes."
 	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[test,lint]"
 	rm -f $(VENV)/.installed-*
@@ -34,13 +35,13 @@ lint: build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/python .ci/tidy.py
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/clang-format -i $(CXX_FILES)
+	@$(BIN)/clang-format -i $(CXX_FILES)
 
 clean:
-	rm -rf build tensorad_torch/_lib
+	rm -rf build tensorad_torch/_lib tensorad_torch/engine/*.pyi

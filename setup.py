@@ -1,4 +1,4 @@
-"""Builds the ops library with CMake and Ninja, for the PyTorch that is installed.
+"""Builds the ops library and the engine with CMake and Ninja, for the PyTorch that is installed.
 
 TORCH_CUDA_ARCH_LIST picks the GPU architectures, TENSORAD_CUDA=0 builds for the CPU alone, and
 MAX_JOBS caps the number of compiler processes.
@@ -58,11 +58,13 @@ class BuildWithCMake(build_ext):
 
     def run(self) -> None:
         try:
+            import nanobind
+            import nlohmann_json
             import torch
         except ImportError:
             sys.exit(
-                "tensorad builds against your PyTorch: install torch, cmake and ninja, then run "
-                "`pip install --no-build-isolation .`"
+                "tensorad builds against your PyTorch: install torch, cmake, ninja, nanobind and "
+                "nlohmann-json, then run `pip install --no-build-isolation .`"
             )
         tools = Path(sys.executable).parent
         cmake, ninja = find_program("cmake", tools), find_program("ninja", tools)
@@ -78,6 +80,10 @@ class BuildWithCMake(build_ext):
             "TENSORAD_TORCH_DIR": Path(torch.__file__).parent,
             "TENSORAD_TORCH_CXX11_ABI": int(torch.compiled_with_cxx11_abi()),
             "TENSORAD_CUDA_ARCHITECTURES": ";".join(architectures),
+            "TENSORAD_JSON_INCLUDE_DIR": Path(next(iter(nlohmann_json.__path__))) / "include",
+            "TENSORAD_NANOBIND_DIR": nanobind.cmake_dir(),
+            "Python_EXECUTABLE": sys.executable,
+            "TENSORAD_TESTS": int(bool(self.inplace) and (ROOT / "tests").is_dir()),
             "TENSORAD_VERSION": self.distribution.get_version(),
             "TENSORAD_WERROR": os.environ.get("TENSORAD_WERROR", "0"),
         }
@@ -89,7 +95,7 @@ class BuildWithCMake(build_ext):
         for arguments in (
             ["-S", ROOT, "-B", tree, "-G", "Ninja", "--log-level=WARNING", *definitions],
             ["--build", tree, "--parallel", jobs],
-            ["--install", tree, "--strip", "--prefix", destination],
+            ["--install", tree, "--strip", "--component", "python", "--prefix", destination],
         ):
             subprocess.run([cmake, *arguments], check=True)
         built_for = {"torch": torch.__version__, "cuda_architectures": architectures}

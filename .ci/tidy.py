@@ -1,4 +1,4 @@
-"""Runs clang-tidy once on each C++ source of the latest build. It cannot parse the CUDA target."""
+"""Runs clang-tidy on the sources given, or on all of the latest build. It cannot parse CUDA."""
 
 import json
 import os
@@ -12,24 +12,27 @@ BUILD = Path(__file__).resolve().parent.parent / "build"
 
 def main() -> int:
     database = max(BUILD.glob("c*/compile_commands.json"), key=lambda path: path.stat().st_mtime)
-    # A kernel source is built for several targets; the portable one has every instantiation.
-    commands = [
-        command
-        for command in json.loads(database.read_text())
-        if command["file"].endswith(".cpp") and "TENSORAD_TARGET=avx" not in command["command"]
-    ]
+    # A source may be built several times. Of a kernel's targets, the portable one has every
+    # instantiation.
+    commands = {
+        command["file"]: command
+        for command in reversed(json.loads(database.read_text()))
+        if command["file"].endswith(".cpp")
+        and "site-packages" not in command["file"]
+        and "TENSORAD_TARGET=avx" not in command["command"]
+    }
     folder = BUILD / "tidy"
     folder.mkdir(exist_ok=True)
-    (folder / "compile_commands.json").write_text(json.dumps(commands))
+    (folder / "compile_commands.json").write_text(json.dumps(list(commands.values())))
 
-    def check(command: dict[str, str]) -> int:
+    def check(source: str) -> int:
         tidy = Path(sys.executable).parent / "clang-tidy"
         # Clang has no omp.h of its own here, and warns of other things than the build's compiler.
         flags = ("--extra-arg=-fno-openmp", "--extra-arg=-w")
-        return subprocess.run([tidy, "--quiet", "-p", folder, *flags, command["file"]]).returncode
+        return subprocess.run([tidy, "--quiet", "-p", folder, *flags, source]).returncode
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return int(any(list(pool.map(check, commands))))
+        return int(any(list(pool.map(check, sys.argv[1:] or commands))))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from tensorad_torch._cli.devices import describe, pick_device
 from . import (
     asian,
     bootstrap,
+    engine,
     exotics,
     heston,
     implied_vol,
@@ -55,6 +56,7 @@ SUITES: dict[str, Callable[[torch.device], Iterable[Workload]]] = {
     **tensor_ops.SUITES,
     "matmul": products.workloads,
     **layers.SUITES,
+    "engine": engine.workloads,
 }
 
 

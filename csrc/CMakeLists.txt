@@ -117,17 +117,23 @@ if(TENSORAD_CUDA_ARCHITECTURES)
       COMPILE_DEFINITIONS "TENSORAD_VERSION=\"${TENSORAD_VERSION}\"")
 endif()
 
+add_subdirectory(engine)
+
 if(TENSORAD_TORCH_DIR)
+  add_library(tensorad_libtorch INTERFACE)
+  target_include_directories(tensorad_libtorch SYSTEM INTERFACE
+      "${TENSORAD_TORCH_DIR}/include" "${TENSORAD_TORCH_DIR}/include/torch/csrc/api/include")
+  target_compile_definitions(tensorad_libtorch INTERFACE
+      _GLIBCXX_USE_CXX11_ABI=${TENSORAD_TORCH_CXX11_ABI})
+  target_link_directories(tensorad_libtorch INTERFACE "${TENSORAD_TORCH_DIR}/lib")
+  target_link_libraries(tensorad_libtorch INTERFACE c10 torch_cpu)
+
   # It does not link Python, so one build serves any Python with this PyTorch version.
   add_library(tensorad_torch MODULE
       torch/aten.cpp torch/autograd.cpp torch/c_interface.cpp torch/execute.cpp
       torch/interrupts.cpp torch/library.cpp torch/tensor/autograd.cpp torch/tensor/library.cpp)
-  target_include_directories(tensorad_torch SYSTEM PRIVATE
-      "${TENSORAD_TORCH_DIR}/include" "${TENSORAD_TORCH_DIR}/include/torch/csrc/api/include")
-  target_compile_definitions(tensorad_torch PRIVATE
-      _GLIBCXX_USE_CXX11_ABI=${TENSORAD_TORCH_CXX11_ABI} AT_PER_OPERATOR_HEADERS)
-  target_link_directories(tensorad_torch PRIVATE "${TENSORAD_TORCH_DIR}/lib")
-  target_link_libraries(tensorad_torch PRIVATE tensorad_kernels c10 torch_cpu)
+  target_compile_definitions(tensorad_torch PRIVATE AT_PER_OPERATOR_HEADERS)
+  target_link_libraries(tensorad_torch PRIVATE tensorad_kernels tensorad_libtorch)
   if(TENSORAD_CUDA_ARCHITECTURES)
     target_link_libraries(tensorad_torch PRIVATE c10_cuda)
   endif()
@@ -135,5 +141,5 @@ if(TENSORAD_TORCH_DIR)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   target_link_libraries(tensorad_torch PRIVATE OpenMP::OpenMP_CXX)
   set_target_properties(tensorad_torch PROPERTIES SKIP_BUILD_RPATH ON)
-  install(TARGETS tensorad_torch LIBRARY DESTINATION .)
+  install(TARGETS tensorad_torch LIBRARY DESTINATION . COMPONENT python)
 endif()

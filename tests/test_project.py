@@ -14,6 +14,7 @@ MAY_INCLUDE = {
     "kernels": {"core", "kernels"},
     "rules": {"core", "kernels", "rules"},
     "torch": {"core", "kernels", "rules", "torch", "ATen", "c10"},
+    "engine": {"core", "kernels", "rules", "engine", "tensorad", "nanobind", "nlohmann"},
 }
 
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "kernels/tensor/product.h"
+#include "kernels/tensor/product_small_cpu.h"
 
 namespace tensorad::TENSORAD_TARGET::tensor {
 
@@ -15,7 +15,7 @@ class ProductTile {
   // Three quarters of the registers hold sums.
   static constexpr int kPatchRows = kRegisterBytes == 64 ? 12 : 6;
   static constexpr int kPatchColumns = 2 * kChunk<S>;
-  static constexpr int kDepth = 1024 / sizeof(T);
+  static constexpr int kDepth = kStretch<T>;
   static constexpr int kPitch = kDepth + kChunk<S>;  // of a's rows, which so share no cache sets
 
  public:
@@ -165,6 +165,12 @@ void run_product(const Context& context, const Product& job) {
   using Tile = ProductTile<S>;
   constexpr int64_t kMostTeams = 64;
   constexpr int64_t kTaskProducts = 1 << 20;
+  if constexpr (std::floating_point<S>) {
+    if (SmallProduct<S>::suits(job)) {
+      SmallProduct<S>(context, job).run();
+      return;
+    }
+  }
   const typename Tile::Layout layout(job);
   const int64_t tiles = job.tiles(Tile::kHeight, Tile::kBreadth);
   const int64_t each = layout.height * layout.breadth * larger<int64_t>(job.depth, 1);

@@ -59,9 +59,45 @@ inline Elements<S, E> narrowed(Lanes<Real<S>> x, [[maybe_unused]] Dtype dtype) {
   }
 }
 
+// These two touch the first `count` numbers alone.
+template <class T>
+[[gnu::always_inline]] inline Lanes<T> load_first(const T* data, int count) {
+  using Whole = decltype(Lanes<T>::v);
+#ifdef __AVX512F__
+  return __builtin_bit_cast(Whole,
+                            _mm512_maskz_loadu_epi32((1U << (sizeof(T) / 4 * count)) - 1, data));
+#elif defined(__AVX2__)
+  const auto mask = __builtin_bit_cast(__m256i, first_lanes<T>(count).bits);
+  return __builtin_bit_cast(Whole, _mm256_maskload_epi32(reinterpret_cast<const int*>(data), mask));
+#else
+  Whole x{};
+  for (int i = 0; i < count; ++i) x[i] = data[i];
+  return x;
+#endif
+}
+
+template <class T>
+[[gnu::always_inline]] inline void store_first(T* data, int count, Lanes<T> x) {
+#ifdef __AVX512F__
+  _mm512_mask_storeu_epi32(data, (1U << (sizeof(T) / 4 * count)) - 1,
+                           __builtin_bit_cast(__m512i, x.v));
+#else  // AVX2's masked store is slow on AMD's processors
+  if (count == kWidth<T>) {
+    std::memcpy(data, &x.v, sizeof(x));
+  } else {
+    for (int i = 0; i < kWidth<T> - 1; ++i) {
+      if (i < count) data[i] = x.v[i];
+    }
+  }
+#endif
+}
+
 template <class S, class E>
 TENSORAD_OUTLINE Raw<S, E> gather(const Port& port, int64_t offset, int64_t stride, int count) {
   const E* data = static_cast<const E*>(port.data) + offset;
+  if constexpr (std::same_as<E, Real<S>>) {
+    if (stride == 1 && count > 0) return load_first(data, count);
+  }
   Elements<S, E> elements{};
   if (stride == 1 && count == kChunk<S>) {
     std::memcpy(&elements, data, sizeof(elements));
@@ -77,6 +113,12 @@ template <class S, class E>
 TENSORAD_OUTLINE void scatter(const Port& port, int64_t offset, int64_t stride, int count,
                               Lanes<Real<S>> x) {
   E* data = static_cast<E*>(port.data) + offset;
+  if constexpr (std::same_as<E, Real<S>>) {
+    if (stride == 1 && count > 0) {
+      store_first(data, count, x);
+      return;
+    }
+  }
   const Elements<S, E> elements = narrowed<S, E>(x, port.dtype);
   if (stride == 1 && count == kChunk<S>) {
     std::memcpy(data, &elements, sizeof(elements));

@@ -1,0 +1,6 @@
+add_executable(engine_benchmark main.cpp with_engine.cpp with_libtorch.cpp)
+target_link_libraries(engine_benchmark PRIVATE tensorad::engine tensorad_libtorch tensorad_options)
+if(TENSORAD_CUDA_ARCHITECTURES)
+  target_link_libraries(engine_benchmark PRIVATE c10_cuda torch_cuda CUDA::cudart_static)
+  target_link_options(engine_benchmark PRIVATE LINKER:--allow-shlib-undefined)
+endif()

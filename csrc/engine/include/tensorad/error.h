@@ -1,0 +1,4 @@
+// An installation has that header in this one's place.
+#pragma once
+
+#include "core/error.h"

@@ -1,0 +1,147 @@
+#include <tensorad/engine/matrices.h>
+
+#include <cmath>
+
+#include "engine/ops/arguments.h"
+#include "kernels/tensor/modes.h"
+
+namespace tensorad::engine {
+namespace {
+
+using detail::call;
+using detail::tensor_op;
+
+// -1 if there is no axis to multiply along.
+int64_t length_of(const Tensor& other) {
+  return other.dim() == 0 ? -1 : other.size(-std::min(other.dim(), 2));
+}
+
+void check_fit(const char* label, const std::string& form, bool fits, const Tensor& matrix,
+               const Tensor& other) {
+  if (!fits)
+    detail::mismatch(label, "it takes " + form + ", and a vector of n or [..., n, k]",
+                     {matrix, other});
+}
+
+// `run` takes one batch axis. The matrix has `own` axes after its batch.
+template <class Run>
+Tensor applied(const Tensor& matrix, int own, const Tensor& other, Run run) {
+  const Shape batch = broadcast(matrix.shape().part(0, -own), other.shape().part(0, -2));
+  const Tensor lines = other.dim() > 1 ? other : other.unsqueeze(1);
+  const Tensor result =
+      run(detail::stacked(matrix, batch, own), detail::stacked(lines, batch, 2))[0];
+  return result.reshape(batch.then({result.size(1)}).then(other.shape().part(1).part(-1)));
+}
+
+template <class Matrix>
+Tensor times_identity(const Matrix& matrix, int64_t size, const Tensor& entries) {
+  return matmul(matrix, eye(size, {}, options_of(entries)));
+}
+
+}  // namespace
+
+Tensor matmul(const IdentityMatrix& matrix, const Tensor& other) {
+  if (length_of(other) != matrix.size) {
+    fail(Fault::kValue, "ops.matmul: the identity has size ", matrix.size, ", but other has shape ",
+         other.shape());
+  }
+  return other.clone();
+}
+
+Tensor matmul(const DiagonalMatrix& matrix, const Tensor& other) {
+  const Tensor& diagonal = matrix.diagonal;
+  check_fit("ops.diagonal_matmul", "[..., n]",
+            diagonal.dim() > 0 && diagonal.size(-1) == length_of(other), diagonal, other);
+  return (other.dim() > 1 ? diagonal.unsqueeze(-1) : diagonal) * other;
+}
+
+Tensor matmul(const BandedMatrix& matrix, const Tensor& other) {
+  const Tensor& bands = matrix.bands;
+  check_fit("ops.banded_matmul", "[..., diagonals, n]",
+            bands.dim() > 1 && bands.size(-2) > 0 && bands.size(-1) == length_of(other), bands,
+            other);
+  detail::checked_range("ops.banded_matmul", "upper", matrix.upper, 0, bands.size(-2) - 1);
+  return applied(bands, 2, other, [&](const Tensor& a, const Tensor& x) {
+    return call(tensor_op<"_patterned_product">(),
+                {a.reshape({a.size(0), a.size(1) * a.size(2)}), x}, {.padding = matrix.upper});
+  });
+}
+
+Tensor matmul(const TriangularMatrix& matrix, const Tensor& other) {
+  const Tensor& packed = matrix.packed;
+  const int64_t n = length_of(other);
+  check_fit("ops.triangular_matmul", "[..., n (n + 1) / 2]",
+            packed.dim() > 0 && n >= 0 && n <= INT32_MAX && 2 * packed.size(-1) == n * (n + 1),
+            packed, other);
+  return applied(packed, 1, other, [&](const Tensor& a, const Tensor& x) {
+    return call(tensor_op<"_patterned_product">(), {a, x},
+                {.mode = modes::kPacked + (matrix.upper ? modes::kUpper : 0)});
+  });
+}
+
+Tensor matmul(const CooMatrix& matrix, const Tensor& other) {
+  const auto& [indices, values, rows, columns] = matrix;
+  if (indices.dtype() != Dtype::kInt64 && indices.dtype() != Dtype::kInt32) {
+    fail(Fault::kType, "ops.coo_matmul: indices must be int64 or int32, but are ",
+         name_of(indices.dtype()));
+  }
+  if (values.dim() == 0 || indices.shape() != Shape{2, values.size(-1)})
+    detail::mismatch("ops.coo_matmul", "it takes [2, entries] and [..., entries]",
+                     {indices, values});
+  if (columns != length_of(other)) {
+    fail(Fault::kValue, "ops.coo_matmul: the matrix has ", columns,
+         " columns, but other has shape ", other.shape());
+  }
+  const Tensor places = indices.to(Dtype::kInt64);
+  return applied(values, 1, other, [&](const Tensor& a, const Tensor& x) {
+    return call(tensor_op<"_sparse_product">(),
+                {a, x, places[0].expand(a.shape()), places[1].expand(a.shape())}, {},
+                detail::letters("l", {matrix.rows}));
+  });
+}
+
+Tensor dense(const IdentityMatrix& matrix) { return eye(matrix.size, {}, matrix.options); }
+
+Tensor dense(const DiagonalMatrix& matrix) {
+  const Tensor& diagonal = matrix.diagonal;
+  return where(eye(diagonal.size(-1), {}, {Dtype::kBool, diagonal.device()}),
+               diagonal.unsqueeze(-1), 0);
+}
+
+Tensor dense(const BandedMatrix& matrix) {
+  return times_identity(matrix, matrix.bands.size(-1), matrix.bands);
+}
+
+Tensor dense(const TriangularMatrix& matrix) {
+  const auto size =
+      static_cast<int64_t>(std::sqrt(2.0 * static_cast<double>(matrix.packed.size(-1))));
+  return times_identity(matrix, size, matrix.packed);
+}
+
+Tensor dense(const CooMatrix& matrix) {
+  return times_identity(matrix, matrix.columns, matrix.values);
+}
+
+Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left,
+                        bool unitriangular) {
+  const bool is_flipped = !left && b.dim() > 1;
+  const Tensor side = is_flipped ? b.transpose() : b;
+  if (a.shape().part(-2) != Shape{length_of(side), length_of(side)}) {
+    detail::mismatch(
+        "ops.solve_triangular",
+        left ? "it takes [..., n, n] and [..., n, k]" : "it takes [..., n, n] and [..., k, n]",
+        {a, b});
+  }
+  const int64_t mode =
+      (upper == left ? modes::kUpper : 0) + (unitriangular ? modes::kUnitDiagonal : 0);
+  const auto wide = [](const Tensor& x) {
+    return x.to(detail::widened(detail::floating("ops.solve_triangular", x).dtype()));
+  };
+  const Tensor result =
+      applied(wide(left ? a : a.transpose()), 2, wide(side), [&](const Tensor& m, const Tensor& x) {
+        return call(tensor_op<"_solve_triangular">(), {m, x}, {.mode = mode});
+      });
+  return (is_flipped ? result.transpose() : result).to(a.dtype());
+}
+
+}  // namespace tensorad::engine

@@ -1,0 +1,127 @@
+// From F(x, p) = 0, the gradient by p is -(J^-T g) . dF/dp, where J is dF/dx.
+#include <tensorad/engine/autograd.h>
+#include <tensorad/engine/creation.h>
+#include <tensorad/engine/function.h>
+#include <tensorad/engine/indexing.h>
+#include <tensorad/engine/matrices.h>
+#include <tensorad/engine/ops.h>
+
+#include <cmath>
+
+namespace tensorad::engine {
+namespace {
+
+using Residual = std::function<Tensor(const Tensor&, const Tensors&)>;
+
+// Gaussian elimination with row exchanges, in float64 on the host. A singular matrix gives NaN.
+Tensor eliminate(const Tensor& matrix, const Tensor& side) {
+  const int64_t n = side.numel();
+  std::vector<double> a = cat({matrix, side.unsqueeze(1)}, 1).to_vector();
+  const auto row = [&](int64_t i) { return std::span(a).subspan(i * (n + 1), n + 1); };
+  for (int64_t k = 0; k < n; ++k) {
+    int64_t pivot = k;
+    for (int64_t i = k; i < n; ++i)
+      pivot = std::abs(row(i)[k]) > std::abs(row(pivot)[k]) ? i : pivot;
+    if (row(pivot)[k] == 0) return full_like(side, NAN);
+    if (pivot != k) std::ranges::swap_ranges(row(k), row(pivot));
+    for (int64_t i = k + 1; i < n; ++i) {
+      const double factor = row(i)[k] / row(k)[k];
+      for (int64_t j = k; j <= n; ++j) row(i)[j] -= factor * row(k)[j];
+    }
+  }
+  const Tensor upper = tensor(a).reshape({n, n + 1});
+  return solve_triangular(upper.slice(1, {0, n}), upper.select(1, n), true)
+      .to(side.dtype())
+      .to(side.device());
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): once for each order of derivative
+Tensor solve_linear(const Tensor& matrix, const Tensor& side) {
+  const Function solver{.name = "engine.implicit",
+                        .forward = [](const Tensors& x) { return Tensors{eliminate(x[0], x[1])}; },
+                        .backward =
+                            [](const BackwardCall& call) {
+                              const Tensor by_side =
+                                  solve_linear(call.inputs[0].transpose(), call.grad_outputs[0]);
+                              return Tensors{-by_side.unsqueeze(1) * call.outputs[0], by_side};
+                            },
+                        .has_higher_derivatives = true};
+  return solver({matrix, side})[0];
+}
+
+// A handle of its own, so that a gradient by it is a partial one.
+Tensor as_variable(const Tensor& x, bool keeps_history) {
+  return keeps_history && x.requires_grad() ? x.reshape(x.shape()) : x.detach().requires_grad_();
+}
+
+Tensors implicit_gradients(const Residual& residual, Coupling coupling, const BackwardCall& call) {
+  const bool is_recorded = is_recording();
+  const GradMode mode(true);
+  const Tensor x = as_variable(call.outputs[0], is_recorded);
+  Tensors parameters = call.inputs;
+  Tensors variables;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (call.needed[i])
+      variables.push_back(parameters[i] = as_variable(parameters[i], is_recorded));
+  }
+  const Tensor value = residual(x, parameters);
+  const auto pull = [&](const Tensor& weights, const Tensors& by) {
+    return grad(value, by, {{weights}, true, is_recorded, true});
+  };
+  const auto slopes = [&](const Tensor& weights) {
+    Tensor found = pull(weights, {x})[0];
+    if (!found.defined()) fail(Fault::kValue, "engine.implicit: the residual does not depend on x");
+    return found;
+  };
+
+  const Tensor& g = call.grad_outputs[0];
+  Tensor weights = g;
+  if (coupling == Coupling::kElementwise) {
+    weights = g / slopes(ones_like(value));
+  } else if (x.numel() > 0) {
+    const Tensor units = eye(x.numel(), {}, options_of(value));
+    Tensors rows;
+    for (int64_t i = 0; i < x.numel(); ++i)
+      rows.push_back(slopes(units[i].reshape(x.shape())).reshape({-1}));
+    weights = solve_linear(stack(rows, 1), g.reshape({-1})).reshape(x.shape());
+  }
+  const Tensors found = pull(-weights, variables);
+  Tensors gradients(parameters.size());
+  for (size_t i = 0, next = 0; i < parameters.size(); ++i) {
+    if (!call.needed[i]) continue;
+    gradients[i] = found[next].defined() ? found[next] : zeros_like(parameters[i]);
+    ++next;
+  }
+  return gradients;
+}
+
+void check_residual(const Residual& residual, const Tensor& x, Tensors parameters) {
+  for (Tensor& each : parameters) each = each.detach();
+  const Tensor value = residual(x.detach(), parameters);
+  if (value.shape() != x.shape()) {
+    fail(Fault::kValue, "engine.implicit: the residual must have the solution's shape, ", x.shape(),
+         ", but has ", value.shape());
+  }
+  if (value.requires_grad()) {
+    fail(
+        Fault::kValue,
+        "engine.implicit: the residual uses a tensor that requires a gradient but is not among the "
+        "parameters, so that gradient would be missed");
+  }
+}
+
+}  // namespace
+
+Tensor implicit(const std::function<Tensor(const Tensors&)>& solve, const Residual& residual,
+                const Tensors& parameters, Coupling coupling) {
+  const Function function{
+      .name = "engine.implicit",
+      .forward = [solve](const Tensors& given) { return Tensors{solve(given)}; },
+      .backward = std::bind_front(implicit_gradients, residual, coupling),
+      .has_higher_derivatives = true};
+  Tensor x = function(parameters)[0];
+  if (is_recording()) check_residual(residual, x, parameters);
+  return x;
+}
+
+}  // namespace tensorad::engine
