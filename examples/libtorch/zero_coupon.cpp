@@ -21,6 +21,7 @@ int main(int argc, char** argv) try {
   op.callBoxed(stack);
   const at::Tensor price = stack.at(0).toTensor();
   price.backward();
+  std::cout.precision(10);
   std::cout << "price " << price.item<double>() << "\nby rate " << rate.grad().item<double>()
             << '\n';
 } catch (const std::exception& error) {

@@ -14,9 +14,10 @@ from .table import DTYPES, Row, named, normal
 from .test_values import assert_as_good_as_pytorch
 
 # Batch, rows, columns and depth: either side of each tile, stage, span and band.
-SMALL = [(1, 65, 136, 72), (2, 130, 257, 333), (1, 7, 9, 1031), (2, 3, 520, 40)]
+SMALL = [(1, 65, 136, 72), (2, 130, 257, 333), (1, 7, 9, 1031), (2, 3, 520, 40), (3, 23, 2, 501)]
 LARGE = [(1, 128, 256, 64), (3, 193, 520, 8), (1, 70, 130, 4000), (1, 2200, 2600, 200)]
 LARGE += [(150, 72, 136, 80), (1, 1, 300, 257), (1, 300, 1, 257), (2, 90, 140, 1)]
+LARGE += [(1, 1, 3000, 257), (1, 5000, 1, 257), (2, 900, 340, 1), (40, 3, 520, 40)]
 
 
 def whole_numbers(*shape):

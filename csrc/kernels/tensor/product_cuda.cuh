@@ -4,6 +4,7 @@
 
 #include "kernels/tensor/padded_copy.cuh"
 #include "kernels/tensor/product_hopper.cuh"
+#include "kernels/tensor/product_small_cuda.cuh"
 #include "kernels/tensor/product_warps.cuh"
 
 namespace tensorad::cuda::tensor {
@@ -31,6 +32,10 @@ void align(const Context& context, const Product& job, Factor& x) {
 
 template <class S>
 void run_product(const Context& context, Product job) {
+  if constexpr (std::floating_point<S>) {
+    const bool rounds = std::same_as<S, float> && job.allows_tf32;
+    if (is_small(job) && !rounds) return multiply_small<S>(context, job);
+  }
   align<S>(context, job, job.a);
   align<S>(context, job, job.b);
   const int processors = device_attribute(cudaDevAttrMultiProcessorCount);
