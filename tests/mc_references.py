@@ -29,31 +29,45 @@ def philox(counter, key):
 
 
 def _words(seed, samples, blocks, stream):
-    sample, block = np.meshgrid(np.arange(samples), blocks, indexing="ij")
+    numbers = np.arange(samples) if isinstance(samples, int) else np.array(samples)
+    sample, block = np.meshgrid(numbers, blocks, indexing="ij")
     key = (seed % 2**32, seed >> 32 & 2**32 - 1)
-    return np.array(philox((sample, block, 0 * sample, 0 * sample + stream), key)).astype(np.int64)
+    return np.array(philox((sample % 2**32, block, sample >> 32, 0 * sample + stream), key)).astype(
+        np.int64
+    )
 
 
 def normal_draws(seed, samples, count, stream=0):
-    """The documented draws, `[samples, count]`."""
+    """The documented draws, `[samples, count]`, for a number of samples or a range of them."""
     *radii, angles = _words(seed, samples, np.arange(-(-count // 6)), stream)
     draws = []
     for i, word in enumerate(radii):
         radius = np.sqrt(-2 * np.log((word + 0.5) / 2**32))
         turn = ((angles >> 8 * i) % 256 * 256 + word % 256 + 0.5) / 2**16 - 0.5
         draws += [radius * np.cos(2 * np.pi * turn), radius * np.sin(2 * np.pi * turn)]
-    return torch.from_numpy(np.stack(draws, -1).reshape(samples, -1)[:, :count])
+    return torch.from_numpy(np.stack(draws, -1).reshape(len(angles), -1)[:, :count])
 
 
 class _Run:
     """The draws and the time steps."""
 
     def __init__(
-        self, seed, paths, dates, steps, antithetic, maturity, rate=0.0, times=None, interest=None
+        self,
+        seed,
+        paths,
+        dates,
+        steps,
+        antithetic,
+        maturity,
+        rate=0.0,
+        times=None,
+        interest=None,
+        first_sample=0,
     ):
         with torch._C._DisableFuncTorch():
             self.seed = int(seed)
         self.samples, self.antithetic, self.like = paths >> antithetic, antithetic, maturity
+        self.numbers = range(first_sample, first_sample + self.samples)
         self.dates, self.steps, self.substeps = dates, steps, steps // dates
         ends = [maturity * d / dates for d in range(dates + 1)]
         if times is not None:
@@ -72,12 +86,12 @@ class _Run:
 
     def normals(self, stream, count=None):
         with torch._C._DisableFuncTorch():  # NumPy makes the draws, outside any transform
-            draws = normal_draws(self.seed, self.samples, count or self.steps, stream)
+            draws = normal_draws(self.seed, self.numbers, count or self.steps, stream)
         return self._paired(draws, -1)
 
     def uniforms(self):
         with torch._C._DisableFuncTorch():
-            words = _words(self.seed, self.samples, np.arange(self.steps), 2**30)[:3]
+            words = _words(self.seed, self.numbers, np.arange(self.steps), 2**30)[:3]
             cells = np.moveaxis(words, 0, -1).reshape(self.samples, -1)[:, : self.steps]
             draws = torch.from_numpy((cells + 0.5) / 2**32)
         return self._paired(draws, 1)
@@ -167,6 +181,7 @@ def _split(arguments):
         "rate",
         "times",
         "interest",
+        "first_sample",
     )
     return _Run(**{name: arguments.pop(name) for name in names if name in arguments})
 

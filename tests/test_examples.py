@@ -1,7 +1,9 @@
 """Each example runs, and reaches what it sets out to."""
 
+import os
 import re
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -109,6 +111,20 @@ def test_example(name, run):
     variables = run(name)
     if name in CHECKS:
         CHECKS[name](**variables)
+
+
+def test_two_ranks_fit_what_one_process_does(run):
+    alone = run("many_ranks.py")
+    launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    out = subprocess.check_output(
+        [sys.executable, *launch, "--nproc-per-node=2", EXAMPLES / "many_ranks.py"],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(EXAMPLES.parent)},
+        text=True,
+    )
+    assert abs(alone["error"]) < 1e-6
+    assert float(re.search(r"volatility ([\d.]+)", out)[1]) == pytest.approx(
+        alone["pricer"].vol.item(), abs=1e-10
+    )
 
 
 def test_var_from_a_published_history(run, market_file):

@@ -160,6 +160,29 @@ def test_exercise_dates_are_those_of_a_plain_regression(assets, device):
         assert EXERCISE(*arguments).equal(expected.int())
 
 
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("assets", [1, 3])
+def test_steps_on_stretches_of_the_paths_give_the_same_dates(assets, device):
+    step = torch.ops.tensorad._mc_exercise_step.default
+    spots, *market, payoff, is_call = arguments = exercise_arguments(assets, device)
+    stretches, dates = spots.split([1000, 1, 2000], -1), None
+    cash, sums = [None] * 3, None
+    for point in reversed(range(5)):
+        calls = [
+            (own, *market, later, sums, payoff, is_call, point)
+            for own, later in zip(stretches, cash, strict=True)
+        ]
+        with poisoned_outputs():
+            taken, cash, shares = zip(*(step(*call) for call in calls), strict=True)
+        taken, sums = torch.cat(taken), sum(shares)
+        dates = taken if dates is None else taken.where(taken >= 0, dates)
+    assert dates.equal(EXERCISE(*arguments))
+    assert set(torch.library.opcheck(step, calls[0]).values()) == {"SUCCESS"}
+    for point in (3, 5):
+        with pytest.raises(ValueError, match="point must come before the last"):
+            step(spots, *market, None, None, payoff, is_call, point)
+
+
 def test_exercise_takes_batches_layouts_and_float32(device):
     spots, _, discounts, strike, _, kept, *codes = arguments = exercise_arguments(3, device)
     strikes, expected = torch.stack([1.1 * strike, strike]), EXERCISE(*arguments)

@@ -86,3 +86,11 @@ def test_runs_of_paths_on_several_assets(assets, more, device, dtype):
 def test_one_step_of_gbm(payoff, device, dtype):
     own = {"vol": uniform(0.2, 0.3), "paths": 999, "antithetic": 0, "payoff": payoff}
     assert_matches("_mc_gbm_price", market(1) | own, None, device, dtype)
+
+
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("paths", [3, 49, 1000])
+def test_parts_of_an_asian(paths, device, dtype):
+    own = {"vol": uniform(0.2, 0.3), "paths": paths, "antithetic": 0, "strike": uniform(60, 70, 2)}
+    own |= {"payoff": mc_references.ARITHMETIC, "parts": 3, "part": torch.tensor([2, 0])}
+    assert_matches("_mc_gbm_price", market(8) | own, None, device, dtype)

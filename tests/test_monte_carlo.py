@@ -153,7 +153,7 @@ def priced(payoff=None, maturity=1.0, **options):
         (priced(times=[0.5, 0.2, 1.0]), ValueError, r"times\[1\] is 0.2 after 0.5"),
         (priced(times=[0.5, 1.0], steps=3), ValueError, "times must have steps=3 dates"),
         (priced(tad.mc.BestOf(100)), TypeError, "BestOf needs MultiGBM"),
-        (priced(group=object()), NotImplementedError, "group"),
+        (priced(group=object()), TypeError, "group must be a torch.distributed process group"),
         (lambda: tad.mc.Barrier(100, 90, "out"), ValueError, "style must be one of"),
         (lambda: tad.mc.Bermudan(Asian(100)), TypeError, "payoff must be one of European"),
         (

@@ -12,7 +12,7 @@
 
 namespace tensorad {
 
-enum class Kind : uint8_t { kReal, kInt64, kInt32 };
+enum class Kind : uint8_t { kReal, kInt64, kInt32, kFloat64 };  // only kReal has derivatives
 
 enum Trait : uint8_t {
   kOptional = 1 << 0,    // may be absent, which means zero

@@ -9,6 +9,7 @@ namespace tensorad {
 
 inline Dtype dtype_of(const Operand& operand, Dtype real) {
   if (operand.kind == Kind::kReal) return real;
+  if (operand.kind == Kind::kFloat64) return Dtype::kFloat64;
   return operand.kind == Kind::kInt64 ? Dtype::kInt64 : Dtype::kInt32;
 }
 
@@ -71,7 +72,9 @@ void launch_or_spoil(Kernel* kernel, const Op& op, const Call& call,
   } catch (const Interrupted&) {  // the front end raises on return, so no caller should see these
     for (const Slot& slot : op.results) {
       const auto& result = results[slot.position];
-      if (result.defined()) L::fill(result, slot.operand.kind == Kind::kReal ? NAN : -1);
+      const Kind kind = slot.operand.kind;
+      if (result.defined())
+        L::fill(result, kind == Kind::kReal || kind == Kind::kFloat64 ? NAN : -1);
     }
   }
 }

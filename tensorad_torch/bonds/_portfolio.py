@@ -6,10 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .. import _checks as checks
 from .._curve import Curve
 from .._library import ops
 from .._promotion import Numeric, to_tensor
+from .._rank_sum import Job, summed
+from .._ranks import Ranks, uncompiled
 from ._book import Book
 from ._operands import on_curve
 from ._risk import risk_of
@@ -71,6 +72,51 @@ def _value_with_leading_axes(
     return values.reshape(values.shape[:-1] + rates.shape[kept:-1]).movedim(last, axes)
 
 
+def _value(
+    flows: Sequence[Tensor],
+    spread: Tensor,
+    knots: Tensor,
+    rates: Tensor,
+    face: Tensor,
+    options: Sequence[int],
+) -> Tensor:
+    if rates.dim() != 2 or spread.dim() > 1 or face.dim() > 1:
+        return _value_with_leading_axes(flows, spread, knots, rates, face, options)
+    values: Tensor = ops._bond_portfolio_value.default(*flows, spread, knots, rates, face, *options)
+    return values
+
+
+@uncompiled
+def _value_in_group(
+    label: str,
+    group: object,
+    ddp: bool,
+    knots: Tensor,
+    rates: Tensor,
+    own: Sequence[Tensor],
+    options: Sequence[int],
+) -> Tensor:
+    """`own` is the book's flows, then the spreads and the holdings."""
+    ranks = Ranks(label, group, rates.device)
+    ranks.refuse_transforms([knots, rates, *own])
+
+    def varies(*tensors: Tensor) -> bool:
+        return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+
+    if varies(knots):
+        raise NotImplementedError(f"{label}: with a group, a curve's times have no gradient")
+    batch = torch.broadcast_shapes(*(x.shape[:-1] for x in (rates, *own[-2:])))  # type: ignore[no-untyped-call]
+    call = options, batch, varies(rates), ddp and varies(*own)
+    ranks.agree(call, {"the curve's times": knots, "the curve's zero_rates": rates})
+    common = [rates.expand(*batch, -1)] if varies(rates) else []
+
+    def compute(inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        *flows, spread, face = inputs[len(common) :]
+        return [_value(flows, spread, knots, inputs[0] if common else rates, face, options)]
+
+    return summed(Job(ranks, compute, len(common), ddp), [*common, *own])[0]
+
+
 def portfolio_value(
     book: Book,
     curve: Curve,
@@ -79,21 +125,24 @@ def portfolio_value(
     *,
     compounding: str | int = "continuous",
     group: object = None,
+    ddp: bool = False,
 ) -> Tensor:
     """The dirty value of `holdings`, given in face, under each of the curve's scenarios.
 
     Neither it nor its backward stores a number for each scenario and bond. A bond with a holding
     of 0 counts for nothing, even if its spread is NaN.
+
+    With a `group`, each rank gives its own bonds and gets the value of all. The curve's gradient is
+    whole on every rank, and the others are by its own bonds. `ddp=True` scales those for
+    DistributedDataParallel, which averages over the ranks.
     """
     label = "bonds.portfolio_value"
-    checks.refuse_unsupported(label, group=group is not None)
     tensors, options = on_curve(label, book, curve, "spread", spread, compounding, holdings)
     *flows, spreads, knots, rates = tensors
     face = _face(label, book, holdings, rates.dtype)
-    if rates.dim() != 2 or spreads.dim() > 1 or face.dim() > 1:
-        return _value_with_leading_axes(flows, spreads, knots, rates, face, options)
-    values: Tensor = ops._bond_portfolio_value.default(*tensors, face, *options)
-    return values
+    if group is not None:
+        return _value_in_group(label, group, ddp, knots, rates, (*flows, spreads, face), options)
+    return _value(flows, spreads, knots, rates, face, options)
 
 
 def portfolio_risk(

@@ -1,3 +1,3 @@
-"""The standalone engine: its own tensors and tape, on the same kernels. The build writes its stubs."""
+"""The standalone engine: its own tensors and tape on the same kernels. The build adds stubs."""
 
 from .._lib._engine import *  # noqa: F403

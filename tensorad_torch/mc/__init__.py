@@ -1,8 +1,9 @@
 """Monte Carlo prices with standard errors, whose Greeks come from `backward()`."""
 
 from ._models import GBM, Heston, LocalVol, MultiGBM
+from ._parts import Estimate
 from ._payoffs import Asian, Barrier, Basket, Bermudan, BestOf, Digital, European, Lookback, WorstOf
-from ._price import Estimate, Paths, greeks, price, simulate
+from ._price import Paths, greeks, price, simulate
 from ._user.payoff import Payoff, PerAsset, Schedule, above
 from ._user.stepping import cash_flows
 

@@ -1,23 +1,17 @@
 """Prices, Greeks and paths."""
 
-import contextlib
-import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .. import _checks as checks
 from .._promotion import DeviceLike, Numeric
+from ._group import greeks_in_group, price_in_group
 from ._models import Model
+from ._parts import Estimate, greeks_by_part, pooled
 from ._payoffs import AnyPayoff
 from ._sampling import PARTS
 from ._simulation import Sampling, Simulation
-
-
-class Estimate(NamedTuple):
-    value: Tensor
-    stderr: Tensor  # it has no gradient
 
 
 class Paths(NamedTuple):
@@ -25,14 +19,6 @@ class Paths(NamedTuple):
 
     spot: Tensor  # [*batch, paths, dates + 1], and then assets
     variance: Tensor | None  # under Heston
-
-
-def _pooled(by_part: Tensor) -> Estimate:
-    parts, mean = by_part.shape[0], by_part.mean(0)
-    squares = (by_part.detach() - mean.detach()).square().sum(0)
-    spread = squares.sqrt() * (1 / math.sqrt(parts * (parts - 1)) if parts > 1 else math.nan)
-    # Sobol's parts can agree more closely than they are rounded.
-    return Estimate(mean, spread.maximum(mean.detach().abs() * (2 * torch.finfo(mean.dtype).eps)))
 
 
 def price(
@@ -56,14 +42,16 @@ def price(
 
     The contract's dates are `steps` even ones, or `times`; `substeps` refines the model between
     them. `value.backward()` gives the Greeks, and raises for any that would be biased. Contracts
-    share their random numbers. `seed=None` draws one from PyTorch's generator.
+    share their random numbers. `seed=None` draws one from PyTorch's generator. The ranks of a
+    `group` share the paths, and each gets the whole result.
     """
-    checks.refuse_unsupported("mc.price", group=group is not None)
     sampling = Sampling(paths, steps, times, substeps, seed, sampler, antithetic, dtype, device)
+    if group is not None:
+        return price_in_group(group, model, payoff, maturity, sampling, allow_biased_greeks)
     run = Simulation("mc.price", model, payoff, maturity, sampling)
     parts = min(PARTS, run.samples) if run.is_sobol else 1
     value, stderr = run.price(run.values, allow_biased_greeks, parts, run.exercise())
-    return _pooled(value) if parts > 1 else Estimate(value, stderr)
+    return pooled(value) if parts > 1 else Estimate(value, stderr)
 
 
 def greeks(
@@ -88,29 +76,12 @@ def greeks(
     A Greek has the batch's shape, and then the field's own axes. For a `Curve`, `"rate"` is by its
     zero rates. The arguments and the draws are those of `price`.
     """
-    checks.refuse_unsupported("mc.greeks", group=group is not None)
     sampling = Sampling(paths, steps, times, substeps, seed, sampler, antithetic, dtype, device)
+    if group is not None:
+        return greeks_in_group(group, model, payoff, maturity, sampling, allow_biased_greeks)
     run = Simulation("mc.greeks", model, payoff, maturity, sampling, for_greeks=True)
-    parts, batch = min(PARTS, run.samples), run.batch_shape()
-    # Inference mode would make every gradient zero.
-    inferring = not torch.compiler.is_compiling() and torch.is_inference_mode_enabled()
-    with torch.inference_mode(False) if inferring else contextlib.nullcontext():
-        if inferring:
-            run.copy_tensors()
-        exercise = run.exercise()
-        # Each part of each contract has a copy of its own, and so a gradient of its own.
-        zero = torch.zeros((), dtype=run.dtype, device=run.device)
-        copies = {
-            name: (x + zero).expand(parts, *batch, *run.core_shape(name))
-            for name, x in run.values.items()
-            if run.has_greek(name)
-        }
-
-        def total(own: dict[str, Tensor]) -> Tensor:
-            return run.price({**run.values, **own}, allow_biased_greeks, parts, exercise)[0].sum()
-
-        gradients = torch.func.grad(total)(copies)
-    return {name: _pooled(x) for name, x in gradients.items()}
+    by_part = greeks_by_part(run, allow_biased_greeks, min(PARTS, run.samples), run.exercise)
+    return {name: pooled(x) for name, x in by_part.items()}
 
 
 def simulate(

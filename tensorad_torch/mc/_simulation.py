@@ -100,7 +100,7 @@ class Simulation:
         if self.curve is not None:
             named["rate"], self.core_ranks["rate"] = self.curve.zero_rates, 1
         if sampling.times is not None:
-            named[DATES] = sampling.times
+            named[DATES], self.core_ranks[DATES] = sampling.times, 1
         self._take_sampling(sampling)
         if type(model) is GBM and self.code.is_unbounded():
             self._check_reach(model.vol, maturity)
@@ -125,11 +125,14 @@ class Simulation:
         allow_bias: bool,
         parts: int = 1,
         exercise: Tensor | None = None,
+        own: range | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """The estimate and its error. With several parts, those are a new leading axis."""
+        """The estimate and its error. Several parts, or those in `own`, are a new leading axis."""
         part = None
-        if parts > 1:
-            part = torch.arange(parts, device=self.device).view(-1, *[1] * len(self.batch_shape()))
+        if parts > 1 or own is not None:
+            first, end = (0, parts) if own is None else (own.start, own.stop)
+            part = torch.arange(first, end, device=self.device)
+            part = part.view(end - first, *[1] * len(self.batch_shape()))
         tensors: tuple[Tensor | None, ...]
         options: tuple[int | str, ...]
         if self.user is None:
@@ -158,33 +161,52 @@ class Simulation:
         )
         return value, stderr
 
-    def simulate(self, values: dict[str, Tensor]) -> tuple[Tensor, Tensor | None]:
-        """Spots as `[points, (assets), paths]`, and variances."""
-        results = self.kernels.simulate(*self._path_inputs(values), *self._path_options())
+    def simulate(
+        self, values: dict[str, Tensor], samples: range | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Spots as `[points, (assets), paths]`, and variances, of all samples or of a stretch."""
+        paths, *steps = self._path_options()
+        first = 0
+        if samples is not None:
+            paths, first = len(samples) << self.antithetic, samples.start
+        results = self.kernels.simulate(*self._path_inputs(values), paths, *steps, first)
         return (results[0], results[1]) if self.has_variance else (results, None)
 
     def exercise(self) -> Tensor | None:
         """The date on which each path of a Bermudan pays. It has no derivative."""
         if not self.early:
             return None
+        dates: Tensor = ops._mc_exercise.default(*self.regression_operands(), *self.code[:2])
+        return dates
+
+    def regression_operands(self, samples: range | None = None) -> tuple[Tensor | None, ...]:
         values = {name: x.detach() for name, x in self.values.items()}
-        spots, variances = self.simulate(values)
+        spots, variances = self.simulate(values, samples)
         times = torch.nn.functional.pad(self._step_ends(values, 1), (1, 0))
         rates = values["rate"]
         if self.curve is not None:
             rates = self._zero_rates(values, times)
         elif rates.dim() > 0:  # a 0-d rate may be on the host, and a copy would synchronise
             rates = rates[..., None]
-        dates: Tensor = ops._mc_exercise.default(
+        return (
             spots if self.has_assets else spots.unsqueeze(-2),
             variances,
             torch.exp(-rates * times),
             values["strike"],
             values.get("weights"),
             self._dividend_discounts(values.get("dividend"), times),
-            *self.code[:2],
         )
-        return dates
+
+    def description(self) -> dict[str, object]:
+        """All that decides the result, but for `values`, a curve's times and the seed."""
+        return {
+            "model": str(self.kernels.price),
+            "paths, dates, steps, antithetic": self._path_options(),
+            "sobol": self.is_sobol,
+            "curve": None if self.curve is None else self.curve._method,
+            "early": self.early,
+            "payoff": self.code if self.user is None else self.user.plan.programs,
+        }
 
     def copy_tensors(self) -> None:
         """Autograd cannot save tensors that were made in inference mode."""
@@ -198,12 +220,12 @@ class Simulation:
 
     def core_shape(self, name: str) -> tuple[int, ...]:
         rank, shape = self.core_ranks.get(name, 0), self.values[name].shape
-        if self.has_assets and rank == 1 and name != "rate" and name not in self.attributes:
+        if self.has_assets and rank == 1 and name not in ("rate", DATES, *self.attributes):
             return (self.assets,)
         return tuple(shape[len(shape) - rank :])
 
     def batch_shape(self) -> torch.Size:
-        ranks = self.core_ranks | {DATES: 1}
+        ranks = self.core_ranks
         shapes = [
             x.shape[: max(x.dim() - ranks.get(name, 0), 0)] for name, x in self.values.items()
         ]

@@ -163,7 +163,7 @@ FUNCTIONS = [
 ROWS = [each for row in FUNCTIONS for each in (row, *_derivative_rows(row))]
 
 # Ops that give indices have no derivatives, and tests of their own.
-INDEX_OPS = {"_mc_exercise"}
+INDEX_OPS = {"_mc_exercise", "_mc_exercise_step"}
 
 every_row = pytest.mark.parametrize("row", ROWS, ids=str)
 every_function = pytest.mark.parametrize("row", FUNCTIONS, ids=str)

@@ -78,8 +78,7 @@ class Reader {
 
   [[nodiscard]] Metadata metadata_of(const json& value) const {
     if (value.is_null()) return {};
-    if (!value.is_object() ||
-        !std::all_of(value.begin(), value.end(), std::mem_fn(&json::is_string)))
+    if (!value.is_object() || !std::ranges::all_of(value, &json::is_string))
       refuse("it is corrupt: its metadata does not map strings to strings");
     return value.get<Metadata>();
   }

@@ -47,9 +47,10 @@ void release_cached_memory(Device device) {
 }
 
 void set_memory_limit(Device device, std::optional<int64_t> bytes) {
-  if (bytes.value_or(0) < 0)
-    fail(Fault::kValue, "engine.set_memory_limit: bytes must not be negative, but is ", *bytes);
-  detail::account_of(device).limit = bytes.value_or(std::numeric_limits<int64_t>::max());
+  const int64_t limit = bytes.value_or(std::numeric_limits<int64_t>::max());
+  if (limit < 0)
+    fail(Fault::kValue, "engine.set_memory_limit: bytes must not be negative, but is ", limit);
+  detail::account_of(device).limit = limit;
 }
 
 }  // namespace tensorad::engine

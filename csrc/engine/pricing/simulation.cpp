@@ -188,7 +188,9 @@ mc::Estimate Simulation::price(const NamedTensors& given, int64_t parts,
 }
 
 mc::Paths Simulation::simulate(const NamedTensors& given) const {
-  const Operands<Tensor> found = run(op("_simulate"), path_inputs(given), path_options());
+  std::vector<int64_t> choices = path_options();
+  choices.push_back(0);  // from the first sample on
+  const Operands<Tensor> found = run(op("_simulate"), path_inputs(given), choices);
   return {found[codes::kSpotPaths], found[codes::kVariancePaths]};
 }
 

@@ -83,8 +83,8 @@ Book Book::from_terms(std::span<const Terms> terms, Dtype dtype, Device device) 
   const Options reals{dtype, device};
   const Options integers{Dtype::kInt64, device};
   const auto column = [&](const Options& options, auto of_bond) {
-    std::vector<double> values;
-    for (size_t i = 0; i < terms.size(); ++i) values.push_back(of_bond(records[i], standings[i]));
+    std::vector<double> values(terms.size());
+    for (size_t i = 0; i < terms.size(); ++i) values[i] = of_bond(records[i], standings[i]);
     return tensor(values, options);
   };
   const auto field = [&](double Standing::* member) {
@@ -94,16 +94,16 @@ Book Book::from_terms(std::span<const Terms> terms, Dtype dtype, Device device) 
     return column(integers,
                   [&](auto& bond, const Standing& x) { return x.*is_over ? 0 : bond.frequency; });
   };
-  const detail::YieldClock clock{tensor(yield_times, reals), field(&Standing::first_period),
-                                 frequency_unless(&Standing::in_last_regular_period),
-                                 field(&Standing::last_period),
-                                 frequency_unless(&Standing::one_payment_left)};
+  detail::YieldClock clock{tensor(yield_times, reals), field(&Standing::first_period),
+                           frequency_unless(&Standing::in_last_regular_period),
+                           field(&Standing::last_period),
+                           frequency_unless(&Standing::one_payment_left)};
   return Book(std::make_shared<detail::BookFlows>(detail::BookFlows{
       layout.bounds(amounts, device), tensor(layout.order, integers),
       column(integers, [](auto& bond, auto& /*standing*/) { return bond.frequency; }),
       column(reals, [](auto& bond, auto& x) { return bond.interest * x.accrued_fraction; }),
       [own = tensor(curve_times, reals)] { return own; },
-      [own = tensor(amounts, reals)] { return own; }, [clock] { return clock; }}));
+      [own = tensor(amounts, reals)] { return own; }, [own = std::move(clock)] { return own; }}));
 }
 
 }  // namespace tensorad::engine::bonds

@@ -50,9 +50,8 @@ std::string_view text_of(Enum value) {
 template <class T>
 struct Given {
   using From = const T&;
-  static From convert(From given) {
-    return given;
-  }  // NOLINT(bugprone-return-const-ref-from-parameter)
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the caller's argument outlives it
+  static From convert(From given) { return given; }
 };
 
 template <class Enum>

@@ -30,7 +30,7 @@ struct type_caster<tensorad::engine::Shape> {
  private:
   bool append(handle source) {
     int64_t size = 0;
-    if (PyBool_Check(source.ptr()) || !PyIndex_Check(source.ptr()) || !try_cast(source, size))
+    if (PyBool_Check(source.ptr()) || PyIndex_Check(source.ptr()) == 0 || !try_cast(source, size))
       return false;
     value.push_back(size);
     return true;

@@ -10,7 +10,8 @@ namespace {
 
 // A function of some parameters and then Options, whose fields become keywords.
 template <class... Parameters, class Function, class... Arguments>
-void bind_maker(nb::module_& module, const char* name, Function function, Arguments... arguments) {
+void bind_maker(nb::module_& module, const char* name, Function function,
+                const Arguments&... arguments) {
   const auto make = [function](Parameters... given, From<Dtype> dtype, From<Device> device,
                                bool requires_grad, From<Order> order) {
     return function(given..., Options{Given<Dtype>::convert(dtype), Given<Device>::convert(device),
@@ -21,7 +22,7 @@ void bind_maker(nb::module_& module, const char* name, Function function, Argume
 }
 
 template <auto kDraw, class... Numbers, class... Arguments>
-void bind_draw(nb::module_& module, const char* name, Arguments... arguments) {
+void bind_draw(nb::module_& module, const char* name, const Arguments&... arguments) {
   const auto draw = +[](const Shape& shape, Numbers... numbers, Dtype dtype, Device device,
                         bool requires_grad, Generator& generator) {
     return kDraw(shape, numbers..., {dtype, device, requires_grad}, generator);

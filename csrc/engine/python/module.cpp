@@ -12,7 +12,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Error& error) {
     const std::array by_fault{PyExc_ValueError, PyExc_TypeError, PyExc_IndexError,
                               PyExc_NotImplementedError, PyExc_RuntimeError};
-    const std::string_view text = error.what();  // it may quote a damaged file
+    const std::string text = error.what();  // it may quote a damaged file
     const nb::object message =
         nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
     PyErr_SetObject(by_fault[static_cast<int>(error.fault())], message.ptr());

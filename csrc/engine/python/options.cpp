@@ -43,7 +43,7 @@ void bind_closed_forms(nb::module_ module) {
 }
 
 template <class Class, class... Fields, class... Arguments>
-void bind_struct(nb::module_& module, const char* name, Arguments... arguments) {
+void bind_struct(nb::module_& module, const char* name, const Arguments&... arguments) {
   nb::class_<Class>(module, name, nb::is_final())
       .def("__init__", constructor<Class, Fields...>(), arguments...);
 }
@@ -88,7 +88,7 @@ Tensor sobol_directions() {
 
 // The fields of Sampling are keywords, after the function's own arguments.
 template <auto kFunction, class... Leading, class... Arguments>
-void bind_simulation(nb::module_& module, const char* name, Arguments... arguments) {
+void bind_simulation(nb::module_& module, const char* name, const Arguments&... arguments) {
   using Count = std::optional<int64_t>;
   const auto run = +[](const Leading&... leading, int64_t paths, Count steps, const Tensor& times,
                        int64_t substeps, Count seed, Sampler sampler, bool antithetic,

@@ -6,6 +6,10 @@ from pathlib import Path
 
 from nanobind.stubgen import StubGen
 
+PREAMBLE = """# mypy: disable-error-code="override,no-untyped-def,type-arg"
+from numpy.typing import NDArray
+"""
+
 
 def main() -> None:
     spec = importlib.util.spec_from_file_location("_engine", sys.argv[1])
@@ -18,7 +22,9 @@ def main() -> None:
     output.parent.mkdir(exist_ok=True)
     stubs = StubGen(engine, recursive=True, output_file=output)
     stubs.put(engine)
-    output.write_text(stubs.get())
+    # In Tensor, `numpy` is a method. Comparisons give tensors, which `object` does not allow for.
+    text = stubs.get().replace("numpy.typing.NDArray", "NDArray")
+    output.write_text(PREAMBLE + text)
 
 
 if __name__ == "__main__":

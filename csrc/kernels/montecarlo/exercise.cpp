@@ -2,7 +2,8 @@
 //
 // Going back from the last date, one kernel a date applies the rule that was fitted for the date
 // after, and sums the normal equations for its own over the paths in the money. Its last thread
-// solves them, so the host never waits. A lane owns a path.
+// solves them, so the host never waits. A lane owns a path. Where processes share the paths, a call
+// does one date and gives its sums back, and the next call starts by solving their total.
 //
 // Three things keep the rule's noise down. A path's cash is hedged with the underlying while it is
 // in the money, which leaves its mean. Cash and features are divided by 1 + |moneyness|, so that no
@@ -33,10 +34,14 @@ struct Regression {
   T sign;
   bool pays_dividends;
   int point = 0;  // that is fitted; point 0 is time 0
+  Source<T> later_values{};
+  Source<double> later_sums{};
+  Sink<double> shared_sums{};  // of a call that does one date
 
   static void launch(const Call& call) {
     const auto input = [&](int position) { return Source<T>::of(call.inputs[position]); };
     const int64_t paths = call.extent[exercise::kPathAxis];
+    const auto cash = Sink<T>::of(call.results[exercise::kCash]);
     Regression kernel{input(exercise::kSpots),
                       input(exercise::kVariances),
                       input(exercise::kDiscounts),
@@ -44,7 +49,7 @@ struct Regression {
                       input(exercise::kWeights),
                       input(exercise::kDividendDiscounts),
                       Sink<int32_t>::of(call.results[0]),
-                      call.context.allocate<T>(call.batch * paths),
+                      cash ? cash.data : call.context.allocate<T>(call.batch * paths),
                       call.context.allocate<double>(call.batch * kFeatures),
                       paths,
                       static_cast<int>(call.extent[exercise::kAssetAxis]),
@@ -52,11 +57,37 @@ struct Regression {
                       static_cast<mc::Payoff>(call.options[exercise::kPayoff]),
                       call.options[exercise::kIsCall] != 0 ? T(1) : T(-1),
                       call.inputs[exercise::kDividendDiscounts].present};
+    if (cash) {
+      kernel.launch_step(call);
+      return;
+    }
+    kernel.later_values = {kernel.values, paths, true};
     Context context = call.context;
     ReusedWorkspace reused(context);
     for (kernel.point = kernel.last - 1; kernel.point >= 0; --kernel.point) {
       sum_fixed<kWidth<T>>(context, {call.batch, paths, kSums / 2}, kernel);
     }
+  }
+
+  // An item is a contract.
+  struct SolveLater {
+    Regression kernel;
+
+    TENSORAD_INLINE void operator()(int64_t contract, int64_t /*item*/, int /*count*/) const {
+      double totals[kSums];
+      TENSORAD_UNROLL
+      for (int i = 0; i < kSums; ++i) totals[i] = kernel.later_sums.row(contract)[i];
+      kernel.solve(contract, totals);
+    }
+  };
+
+  void launch_step(const Call& call) {
+    point = static_cast<int>(call.options[exercise::kPoint]);
+    later_values = Source<T>::of(call.inputs[exercise::kLaterCash]);
+    later_sums = Source<double>::of(call.inputs[exercise::kLaterSums]);
+    shared_sums = Sink<double>::of(call.results[exercise::kNormalEquations]);
+    for_each<1>(call.context, {call.batch, 1, kSums}, SolveLater{*this});
+    sum_fixed<kWidth<T>>(call.context, {call.batch, paths, kSums / 2}, *this);
   }
 
   // Each date's partial sums are the same size, and the stream is done with one before the next.
@@ -194,12 +225,13 @@ struct Regression {
     Conditions<T> taken = true;
     if (next < last) {
       taken = is_exercised(contract, next, later);
-      value = select(taken, later.cash, Source<T>{own.data, 0, true}.load(first, count));
+      value = select(taken, later.cash, later_values.row(contract).load(first, count));
     }
     for (int i = 0; i < count; ++i) {
-      if (lane(taken, i)) exercise.row(contract).set(first + i, next - 1);
+      if (lane(taken, i) || shared_sums)
+        exercise.row(contract).set(first + i, lane(taken, i) ? point : -1);
     }
-    if (point == 0) return;
+    if (point == 0 && !shared_sums) return;
 
     const View now = view(contract, point, first, count);
     const Conditions<T> in_the_money = now.cash > V() && first_lanes<T>(count);
@@ -217,8 +249,18 @@ struct Regression {
     }
   }
 
-  // Gaussian elimination. A feature that the earlier ones already span is left out.
   TENSORAD_INLINE void finish(int64_t contract, const double* totals) const {
+    if (!shared_sums) {
+      solve(contract, totals);
+      return;
+    }
+    TENSORAD_UNROLL
+    for (int i = 0; i < exercise::kMostSums; ++i)
+      shared_sums.row(contract).set(i, i < kSums ? totals[i] : 0);
+  }
+
+  // Gaussian elimination. A feature that the earlier ones already span is left out.
+  TENSORAD_INLINE void solve(int64_t contract, const double* totals) const {
     double matrix[kSums];
     TENSORAD_UNROLL
     for (int i = 0; i < kSums; ++i) matrix[i] = totals[i];

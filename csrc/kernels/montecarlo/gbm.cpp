@@ -83,7 +83,12 @@ struct ForwardKernel {
     const T step_deviation = coefficient[Gbm<T>::kDeviation];
     const T step_mean = coefficient[kStepDrift] - (step_deviation * step_deviation / 2);
     Own summary(step_mean, step_deviation, terms.level, rules.side);
-    const V w = walk(PseudoRandom<T>(setup.sampling.seeds.row(contract)[0], first), summary);
+    const Sampling<T>& sampling = setup.sampling;
+    const int64_t sample = sampling.sample(contract, first);
+    const V w = walk(
+        {static_cast<uint64_t>(sampling.seeds.row(contract)[0]), sample, sampling.parts}, summary);
+    // Only the last item of a part can be past the end.
+    if (sample + ((count - 1) * sampling.parts) >= sampling.samples) --count;
 
     const auto steps = static_cast<T>(rules.dates);
     const X mean = variable(step_mean, kByMean);
@@ -142,7 +147,7 @@ struct GbmEngine : SingleAsset {
       const PayoffRules<S> rules(call, mc::kVol + 1);
       const Sampling<S>& sampling = setup.sampling;
       if (!setup.is_uneven && setup.parameters.substeps == 1 && !sampling.is_sobol() &&
-          sampling.mirrors == 1 && sampling.parts == 1) {
+          sampling.mirrors == 1) {
         // A payoff on the spot after one step is an Asian with one fixing.
         const bool has_one_fixing = is_final(call, setup) && rules.dates == 1;
         if (rules.kind == mc::kArithmeticAsian || has_one_fixing)

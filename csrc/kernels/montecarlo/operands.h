@@ -60,6 +60,7 @@ enum Choice : uint8_t {
   kStyle,
   kAllowBias,
 };
+enum PathChoice : uint8_t { kFirstSample = kAntithetic + 1 };  // those before it are left out
 enum UserChoice : uint8_t { kSoundOrder = kParts + 1 };  // of the derivatives that may be taken
 enum PriceOutput : uint8_t { kValue, kStandardError, kJacobian };
 enum PathOutput : uint8_t { kSpotPaths, kVariancePaths };
@@ -90,8 +91,13 @@ enum Input : uint8_t { kVol, kCorrelation };
 
 namespace exercise {
 enum Input : uint8_t { kSpots, kVariances, kDiscounts, kStrike, kWeights, kDividendDiscounts };
-enum Extent : uint8_t { kDateAxis, kAssetAxis, kPathAxis };
-enum Choice : uint8_t { kPayoff, kIsCall };
+enum Extent : uint8_t { kDateAxis, kAssetAxis, kPathAxis, kSumAxis };
+enum Choice : uint8_t { kPayoff, kIsCall, kPoint };
+// A step does one date for some of the paths. Its caller adds up the normal equations of all of
+// them, and gives those to the next step, with the paths' cash.
+enum StepInput : uint8_t { kLaterCash = kDividendDiscounts + 1, kLaterSums };
+enum StepOutput : uint8_t { kDates, kCash, kNormalEquations };
+inline constexpr int kMostSums = 65;
 }  // namespace exercise
 
 #ifndef __CUDACC_RTC__

@@ -15,6 +15,7 @@ template <class T>
 struct Sampling {
   Source<int64_t> seeds, sobol, part_numbers;
   int64_t samples;
+  int64_t skipped;  // before the first, by a simulation
   int64_t parts = 1;
   int mirrors;  // paths in a sample
   int steps;
@@ -26,11 +27,12 @@ struct Sampling {
       : seeds(Source<int64_t>::of(call.inputs[mc::kSeed])),
         sobol(Source<int64_t>::of(call.inputs[mc::kSobol])),
         samples(call.options[mc::kPaths] >> call.options[mc::kAntithetic]),
+        skipped(part_position < 0 ? call.options[mc::kFirstSample] : 0),
         mirrors(call.options[mc::kAntithetic] != 0 ? 2 : 1),
         steps(static_cast<int>(call.options[mc::kSteps])),
         factors(factors),
         bits(static_cast<int>(
-            std::bit_width(static_cast<uint64_t>(samples - 1) / mc::kScramblings))) {
+            std::bit_width(static_cast<uint64_t>(skipped + samples - 1) / mc::kScramblings))) {
     if (part_position < 0) return;
     part_numbers = Source<int64_t>::of(call.inputs[part_position]);
     parts = call.options[mc::kParts];
@@ -73,13 +75,13 @@ class Sampler {
                           char* scratch, int first_factor = 0)
       : sampling_(sampling),
         first_(sampling.sample(contract, first)),
-        random_(sampling.seeds.row(contract)[0], first_, sampling.parts),
+        random_(sampling.seeds.row(contract)[0], first_ + sampling.skipped, sampling.parts),
         walks_(reinterpret_cast<V*>(scratch) + team_rank(0)) {
     if (kIsPseudo || !sampling.is_sobol()) return;
-    bridge(sampling, contract, first_, first_factor, walks_);
+    bridge(sampling, contract, first_ + sampling.skipped, first_factor, walks_);
   }
 
-  // Moves each lane on by that many of its contract's samples. All factors will be read.
+  // Moves each lane of a price on by that many of its contract's samples. All factors will be read.
   TENSORAD_INLINE void skip(int64_t contract, int64_t count) {
     first_ += count * sampling_.parts;
     random_.follow(first_, sampling_.parts);

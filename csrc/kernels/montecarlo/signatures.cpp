@@ -59,6 +59,13 @@ void check_paths(const char* label, const Call& call, bool /*on_host*/) {
   }
 }
 
+template <Model kModel>
+void check_simulation(const char* label, const Call& call, bool on_host) {
+  Call whole = call;
+  whole.options[kPaths] += call.options[kFirstSample] << call.options[kAntithetic];
+  check_paths<kModel>(label, whole, on_host);
+}
+
 void check_parts(const char* label, const Call& call) {
   const int64_t samples = call.options[kPaths] >> call.options[kAntithetic];
   if (call.options[kParts] > samples) {
@@ -229,8 +236,9 @@ Signature simulate_function(const char* name, const KernelSet& kernels, int orde
   function.outputs = {{"spots", {kResultAxis, kPathAxis}}};
   if (kModel == Model::kMultiGbm) function.outputs[0].axes = {kResultAxis, kAssetAxis, kPathAxis};
   if (kModel == Model::kHeston) function.outputs.push_back({"variances", {kResultAxis, kPathAxis}});
+  function.options.push_back({"first_sample", 0, kMaxPaths});
   function.order = order;
-  function.check = check_paths<kModel>;
+  function.check = check_simulation<kModel>;
   return function;
 }
 
@@ -263,6 +271,32 @@ Signature exercise_function() {
           .check = check_exercise};
 }
 
+void check_exercise_step(const char* label, const Call& call, bool on_host) {
+  check_exercise(label, call, on_host);
+  const int64_t left = call.extent[exercise::kDateAxis] - 2 - call.options[exercise::kPoint];
+  const bool has_cash = call.inputs[exercise::kLaterCash].present;
+  if (left < 0 || (left > 0 && !(has_cash && call.inputs[exercise::kLaterSums].present))) {
+    fail(Fault::kValue, label,
+         ": point must come before the last, and any but the first step needs later_cash and "
+         "later_sums");
+  }
+}
+
+Signature exercise_step_function() {
+  Signature function = exercise_function();
+  function.name = "_mc_exercise_step";
+  function.axes.push_back({"a regression", "sums", exercise::kMostSums});
+  function.inputs.insert(function.inputs.end(),
+                         {{"later_cash", {exercise::kPathAxis}, kAuxiliary | kOptional},
+                          {"later_sums", {exercise::kSumAxis}, kOptional, Kind::kFloat64}});
+  function.outputs.insert(function.outputs.end(),
+                          {{"cash", {exercise::kPathAxis}, kAuxiliary},
+                           {"sums", {exercise::kSumAxis}, 0, Kind::kFloat64}});
+  function.options.push_back({"point", 0, kMaxSteps});
+  function.check = check_exercise_step;
+  return function;
+}
+
 }  // namespace
 
 std::vector<Signature> monte_carlo_signatures() {
@@ -289,7 +323,8 @@ std::vector<Signature> monte_carlo_signatures() {
        .inputs = {{"vol", {0}, kBroadcasts}, {"correlation", {0, 0}}},
        .outputs = {{"loadings", {0, 0}}},
        .check = check_loadings},
-      exercise_function()};
+      exercise_function(),
+      exercise_step_function()};
 }
 
 }  // namespace tensorad
