@@ -4,34 +4,14 @@ import ctypes
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 import torch
 
+from ._build import Build
 from ._vmap import register_shaped_vmap_rules, register_vmap_rules
 
 _FOLDER = Path(__file__).parent / "_lib"
 _PATH = _FOLDER / "libtensorad_torch.so"
-_REBUILD = "run `make build`, or `pip install --no-build-isolation .`, in the source tree"
-
-
-def _minor(version: str) -> list[str]:
-    return version.split(".")[:2]
-
-
-def _load() -> dict[str, Any]:
-    try:
-        built_for: dict[str, Any] = json.loads((_FOLDER / "build.json").read_text())
-    except FileNotFoundError:
-        raise ImportError(f"tensorad's kernels have not been built: {_REBUILD}") from None
-    needs_cuda = bool(built_for["cuda_architectures"]) and torch.version.cuda is None
-    if _minor(built_for["torch"]) != _minor(torch.__version__) or needs_cuda:
-        raise ImportError(
-            f"tensorad was built for PyTorch {built_for['torch']}, but this is "
-            f"{torch.__version__}: {_REBUILD}"
-        )
-    torch.ops.load_library(str(_PATH))  # type: ignore[no-untyped-call]
-    return built_for
 
 
 def _query(name: str) -> str | None:
@@ -49,10 +29,10 @@ def _allow_interrupts() -> None:
     c_functions.tensorad_set_python_hooks(hooks)
 
 
-_built_for = _load()
+BUILD = Build.read(_FOLDER)
+BUILD.check_torch(torch.__version__, has_cuda=torch.version.cuda is not None)
+torch.ops.load_library(str(_PATH))  # type: ignore[no-untyped-call]
 c_functions = ctypes.CDLL(str(_PATH))
-TORCH_VERSION: str = _built_for["torch"]
-CUDA_ARCHITECTURES: list[str] = _built_for["cuda_architectures"]
 SIMD_LEVEL = _query("tensorad_simd_level")
 if SIMD_LEVEL is None:
     _cap = os.environ["TENSORAD_SIMD"]

@@ -19,7 +19,9 @@ from .contract.tools import SMALL
 from .user_payoffs import MODELS, Leaves
 
 FLOAT, DOUBLE, DUAL = range(3)
-needs_cuda_build = pytest.mark.skipif(not _library.CUDA_ARCHITECTURES, reason="built without CUDA")
+needs_cuda_build = pytest.mark.skipif(
+    not _library.BUILD.cuda_architectures, reason="built without CUDA"
+)
 SIMPLE = "value finish spot 0 0 pay 0 0 reverse finish spot 0 0 pay 0 0"
 
 

@@ -5,12 +5,14 @@ import torch
 from .. import _library
 
 
-def pick_device(name: str) -> torch.device:
-    obstacle = None
+def gpu_obstacle() -> str | None:
     if not torch.cuda.is_available():
-        obstacle = "PyTorch sees no GPU"
-    elif not _library.CUDA_ARCHITECTURES:
-        obstacle = "tensorad was built without CUDA; put nvcc on PATH and rebuild"
+        return "PyTorch sees no GPU"
+    return _library.BUILD.obstacle_on(torch.cuda.get_device_capability())
+
+
+def pick_device(name: str) -> torch.device:
+    obstacle = None if name == "cpu" else gpu_obstacle()
     if name == "cuda" and obstacle:
         raise ValueError(f"--device cuda: {obstacle}")
     return torch.device("cpu" if name == "cpu" or obstacle else "cuda")

@@ -1,8 +1,10 @@
 """Parses the command line, and turns bad input into one line and a non-zero exit."""
 
 import argparse
+import importlib.metadata
 import io
 import os
+import platform
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -11,7 +13,7 @@ import torch
 
 from .. import _library
 from . import bonds_command, demo
-from .devices import describe, pick_device
+from .devices import describe, gpu_obstacle, pick_device
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,11 +26,19 @@ def _demo(options: argparse.Namespace) -> None:
 
 
 def _info(_: argparse.Namespace) -> None:
-    architectures = ", ".join(f"sm_{name.split('-')[0]}" for name in _library.CUDA_ARCHITECTURES)
-    print(f"PyTorch     {torch.__version__} (built for {_library.TORCH_VERSION})")
+    try:
+        version = importlib.metadata.version("tensorad")
+    except importlib.metadata.PackageNotFoundError:
+        version = "not installed"
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "none"
+    print(f"TensorAD    {version}")
+    print(f"Python      {platform.python_version()}")
+    print(f"PyTorch     {torch.__version__} (built for {_library.BUILD.torch})")
     print(f"CPU         {describe(torch.device('cpu'))}")
-    print(f"CUDA build  {architectures or 'none'}")
-    print(f"GPU         {torch.cuda.get_device_name() if torch.cuda.is_available() else 'none'}")
+    print(f"CUDA build  {_library.BUILD.gpu_names() or 'none'}")
+    print(f"GPU         {gpu}")
+    if torch.cuda.is_available() and (obstacle := gpu_obstacle()):
+        print(obstacle)
 
 
 def _parser() -> _Parser:
