@@ -1,0 +1,12 @@
+"""A program that was written against a release keeps working."""
+
+from .listing import PINNED, listing
+
+
+def test_nothing_is_lost_or_changed():
+    """Edit a pinned line only where every old call still means the same."""
+    assert sorted(set(PINNED.read_text().splitlines()) - listing()) == []
+
+
+def test_everything_is_pinned():
+    assert sorted(listing() - set(PINNED.read_text().splitlines())) == []
