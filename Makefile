@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed-$(firstword $(shell echo '$(TORCH)' | cksum))
 CXX_FILES = $(shell find benchmarks csrc examples tests -name '*.h' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.cu')
 
-.PHONY: demo test bench build lint format clean
+.PHONY: demo test bench figures build lint format clean
 
 demo: build
 	$(BIN)/tensorad demo
@@ -17,6 +17,11 @@ test: build
 
 bench: build
 	$(BIN)/python -m benchmarks $(ARGS)
+
+figures: build
+	rm -f build/figures.jsonl
+	$(BIN)/python -m benchmarks --device cuda --save build/figures.jsonl $(ARGS)
+	$(BIN)/python -m benchmarks.publish build/figures.jsonl
 
 build: $(INSTALLED)
 	$(BIN)/python setup.py --quiet build_ext --inplace

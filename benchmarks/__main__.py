@@ -5,6 +5,8 @@ import importlib.metadata
 import itertools
 import statistics
 from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
 
 import torch
 
@@ -21,6 +23,7 @@ from . import (
     layers,
     local_vol,
     products,
+    scaling,
     scenarios,
     schedules,
     small_calls,
@@ -30,6 +33,7 @@ from . import (
     zero_coupon,
 )
 from .measure import Result, Workload, copy_bandwidth, run_workload
+from .records import Machine, Record
 
 SUITES: dict[str, Callable[[torch.device], Iterable[Workload]]] = {
     "small": small_calls.workloads,
@@ -57,6 +61,7 @@ SUITES: dict[str, Callable[[torch.device], Iterable[Workload]]] = {
     "matmul": products.workloads,
     **layers.SUITES,
     "engine": engine.workloads,
+    "scaling": scaling.workloads,
 }
 
 
@@ -78,7 +83,7 @@ def report(workload: Workload, results: list[Result], bandwidth: float) -> None:
         print(
             f"| {result.name} | {1e3 * result.seconds:,.3f} | {mebibytes(result)} | {ratio:,.2f} |"
         )
-    if peers:
+    if peers and workload.has_peers:
         best = min(peers, key=lambda result: result.seconds)
         print(f"\nAgainst the best peer ({best.name}): {best.seconds / ours.seconds:.2f}x.")
     if workload.bytes_moved:
@@ -113,20 +118,32 @@ def main() -> None:
     parser.add_argument(
         "--same-thread", action="store_true", help="run every backward on the calling thread"
     )
+    parser.add_argument(
+        "--save", type=Path, help="add the results to a file, for benchmarks.publish"
+    )
     options = parser.parse_args()
+    if options.save and (options.no_peers or options.same_thread):
+        parser.error("--save is for the published method, without --no-peers or --same-thread")
     torch.autograd.set_multithreading_enabled(not options.same_thread)
     device = pick_device(options.device)
     bandwidth = copy_bandwidth(device)
     print(f"{describe(device)}; {versions()}; copy bandwidth {bandwidth / 1e9:,.0f} GB/s")
 
-    def measure(workload: Workload) -> tuple[Workload, list[Result]]:
+    card = torch.cuda.get_device_name(device) if device.type == "cuda" else describe(device)
+    machine = Machine(card, versions(), bandwidth)
+
+    def measure(suite: str, workload: Workload) -> tuple[Workload, list[Result]]:
         torch.manual_seed(0)
         if options.no_peers:
             workload.entrants = itertools.islice(workload.entrants, 1)
-        return workload, run_workload(workload, device)
+        results = run_workload(workload, device)
+        if options.save:
+            about = workload.name, workload.description, workload.bytes_moved
+            Record(suite, *about, machine, results).append_to(options.save)
+        return workload, results
 
     for name in options.only:
-        measured = map(measure, SUITES[name](device))
+        measured = map(partial(measure, name), SUITES[name](device))
         if name in tensor_ops.SUITES | layers.SUITES:
             report_as_rows(measured, bandwidth)
         else:

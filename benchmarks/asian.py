@@ -89,9 +89,9 @@ def _jax_peers(jax: Any, paths: int) -> Iterator[Entrant]:
         yield jax_entrant(f"JAX, forward scan, {generator}", jax, forward, parameters, key)
 
 
-def workload(device: torch.device) -> Workload:
+def workload(device: torch.device, scale: int = 1) -> Workload:
     power = 20 if device.type == "cuda" else 16
-    paths, leaves = 1 << power, contract(device)
+    paths, leaves = scale << power, contract(device)
 
     def entrants() -> Iterator[Entrant]:
         yield torch_entrant(OURS, partial(fused, paths=paths), leaves)

@@ -63,10 +63,10 @@ def _plain_basket(
     return xp.exp(-rate) * (total - 100).clip(0, 1e30).mean()
 
 
-def basket(device: torch.device) -> Workload:
+def basket(device: torch.device, scale: int = 1) -> Workload:
     """One step reaches maturity, so it has as many draws as the others with more paths."""
     power = 26 if device.type == "cuda" else 20
-    paths, correlation = 1 << power, (0.5 + 0.5 * torch.eye(ASSETS)).tolist()
+    paths, correlation = scale << power, (0.5 + 0.5 * torch.eye(ASSETS)).tolist()
     leaves = leaves_of(device, [100.0] * ASSETS, [0.3] * ASSETS, correlation, [0.2] * ASSETS, 0.03)
 
     def fused(
@@ -115,9 +115,9 @@ def _plain_bermudan(
     return (torch.exp(-rate * time) * gain.relu()).mean()
 
 
-def bermudan(device: torch.device) -> Workload:
+def bermudan(device: torch.device, scale: int = 1) -> Workload:
     power = 20 if device.type == "cuda" else 16
-    paths, leaves = 1 << power, leaves_of(device, 36.0, 40.0, 0.06, 0.2)
+    paths, leaves = scale << power, leaves_of(device, 36.0, 40.0, 0.06, 0.2)
 
     def fused(spot: Tensor, strike: Tensor, rate: Tensor, vol: Tensor) -> Tensor:
         model, payoff = tad.mc.GBM(spot, rate, vol), tad.mc.Bermudan(tad.mc.European(strike, "put"))

@@ -87,9 +87,9 @@ def _jax_peers(jax: Any, paths: int) -> Iterator[Entrant]:
     yield jax_entrant("JAX, reverse", jax, reverse, *arguments)
 
 
-def workload(device: torch.device) -> Workload:
+def workload(device: torch.device, scale: int = 1) -> Workload:
     power = 20 if device.type == "cuda" else 14
-    paths = 1 << power
+    paths = scale << power
     leaves = [
         torch.tensor(x, device=device, requires_grad=True) for x in SPOT_RATE_V0_KAPPA_THETA_XI_RHO
     ]

@@ -62,11 +62,11 @@ def _jax_peer(jax: Any, leaves: list[Tensor]) -> Entrant:
     return jax_entrant("JAX", jax, run, *(to_jax(jax, x) for x in leaves))
 
 
-def workload(device: torch.device) -> Workload:
+def workload(device: torch.device, scale: int = 1) -> Workload:
     power = 20 if device.type == "cuda" else 18
 
     def uniform(low: float, high: float) -> Tensor:
-        return torch.empty(1 << power, dtype=torch.float64, device=device).uniform_(low, high)
+        return torch.empty(scale << power, dtype=torch.float64, device=device).uniform_(low, high)
 
     vol, maturity, rate = uniform(0.1, 0.8), uniform(0.05, 3), uniform(0, 0.05)
     strike = SPOT * torch.exp(uniform(-3, 3) * vol * maturity.sqrt())

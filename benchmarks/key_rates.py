@@ -35,9 +35,9 @@ def _by_scatter(
     return matrix.scatter_add_(1, k, losses - upper).scatter_add_(1, k + 1, upper)
 
 
-def workload(device: torch.device) -> Workload:
+def workload(device: torch.device, scale: int = 1) -> Workload:
     power = 20 if device.type == "cuda" else 16
-    bonds = uneven_bonds(1 << power, device)
+    bonds = uneven_bonds(scale << power, device)
     curve = tad.Curve(bonds.knots, bonds.rates)
     arrays = (bonds.times, bonds.flows, bonds.spreads, bonds.rates)
 

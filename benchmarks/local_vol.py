@@ -68,9 +68,9 @@ def _jax_peer(jax: Any, paths: int, blends: Tensor, vols: Tensor) -> Entrant:
     )
 
 
-def workload(device: torch.device, gradients: bool = True) -> Workload:
+def workload(device: torch.device, gradients: bool = True, scale: int = 1) -> Workload:
     power = 20 if device.type == "cuda" else 14
-    paths = 1 << power
+    paths = scale << power
     arrays = (TIMES, SPOT * np.exp(LOG_SPOTS), VOLS, BLENDS)
     times, spots, vols, blends = (
         torch.tensor(x, dtype=torch.float32, device=device) for x in arrays

@@ -96,8 +96,9 @@ def _jax_peer(jax: Any, flows: Flows, *arrays: Tensor, gradients: bool) -> Entra
     return jax_entrant("JAX", jax, run, *jax.tree.map(partial(to_jax, jax), (flows, *arrays)))
 
 
-def workload(device: torch.device, dated: bool, gradients: bool) -> Workload:
+def workload(device: torch.device, dated: bool, gradients: bool, scale: int = 1) -> Workload:
     scenarios, size = (1000, 100_000) if device.type == "cuda" else (100, 10_000)
+    size *= scale
     bonds = (dated_bonds if dated else uneven_bonds)(size, device)
     rng = np.random.default_rng(2)
     moves = rng.normal(0, 0.01, (scenarios, 1)) + rng.normal(0, 0.002, (scenarios, len(KNOTS)))

@@ -108,9 +108,9 @@ def _plain_note(
     return (cash + discount * alive * (is_protected + (1 - is_protected) * level)).mean()
 
 
-def autocallable(device: torch.device) -> Workload:
+def autocallable(device: torch.device, scale: int = 1) -> Workload:
     power = 22 if device.type == "cuda" else 18
-    paths, shape = 1 << power, (ASSETS, QUARTERS, 1 << power)
+    paths, shape = scale << power, (ASSETS, QUARTERS, scale << power)
     entrants = with_plain_peers(
         _fused_note(paths, device), _plain_note, shape, _note_leaves(device)
     )

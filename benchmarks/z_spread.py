@@ -82,9 +82,9 @@ def _quantlib_peer(bonds: Bonds, maturities: np.ndarray, coupons: np.ndarray) ->
     return Entrant("QuantLib, no gradients", run, share, uses_torch=False)
 
 
-def workload(device: torch.device, dated: bool) -> Workload:
+def workload(device: torch.device, dated: bool, scale: int = 1) -> Workload:
     power = 20 if device.type == "cuda" else 16
-    bonds = (dated_bonds if dated else uneven_bonds)(1 << power, device)
+    bonds = (dated_bonds if dated else uneven_bonds)(scale << power, device)
     leaves = [x.clone().requires_grad_() for x in (bonds.prices, bonds.rates)]
 
     def fused(prices: Tensor, rates: Tensor) -> tuple[Tensor, Tensor]:

@@ -24,9 +24,9 @@ def plain_total(*bonds: Tensor) -> Tensor:
     return plain_price(*bonds).sum()
 
 
-def portfolio(device: torch.device) -> Workload:
+def portfolio(device: torch.device, scale: int = 1) -> Workload:
     power = 26 if device.type == "cuda" else 24
-    leaves = [torch.rand(1 << power, device=device, requires_grad=True) for _ in range(4)]
+    leaves = [torch.rand(scale << power, device=device, requires_grad=True) for _ in range(4)]
 
     def entrants() -> Iterator[Entrant]:
         yield torch_entrant(OURS, fused_total, leaves)

@@ -121,8 +121,14 @@ add_subdirectory(engine)
 
 if(TENSORAD_TORCH_DIR)
   add_library(tensorad_libtorch INTERFACE)
+  # A wheel has its own headers. conda keeps them, and the libraries, in the environment's prefix.
+  file(REAL_PATH "${TENSORAD_TORCH_DIR}/lib/libc10.so" c10_library)
+  cmake_path(SET torch_headers NORMALIZE "${c10_library}/../../include")
+  if(EXISTS "${TENSORAD_TORCH_DIR}/include/ATen")
+    set(torch_headers "${TENSORAD_TORCH_DIR}/include")
+  endif()
   target_include_directories(tensorad_libtorch SYSTEM INTERFACE
-      "${TENSORAD_TORCH_DIR}/include" "${TENSORAD_TORCH_DIR}/include/torch/csrc/api/include")
+      "${torch_headers}" "${torch_headers}/torch/csrc/api/include")
   target_compile_definitions(tensorad_libtorch INTERFACE
       _GLIBCXX_USE_CXX11_ABI=${TENSORAD_TORCH_CXX11_ABI})
   target_link_directories(tensorad_libtorch INTERFACE "${TENSORAD_TORCH_DIR}/lib")

@@ -1,5 +1,6 @@
 // Attaches the rules of rules/derivatives.h to PyTorch. Ops record an autograd::Node and set
 // forward tangents as PyTorch's own do, which is what makes every torch.func transform compose.
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
 
 #include <mutex>

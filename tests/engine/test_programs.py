@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from statistics import NormalDist
 
 import pytest
 
@@ -55,6 +56,11 @@ def examples(tree, tmp_path_factory):
     folder = tmp_path_factory.mktemp("consumer")
     prefix, source, binaries = (folder / x for x in ("prefix", "source", "build"))
     shutil.copytree(ROOT / "examples/engine", source)
+    (block,) = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs/engine.md").read_text(), re.DOTALL)
+    (source / "manual.cpp").write_text(block)
+    with (source / "CMakeLists.txt").open("a") as project:
+        print("add_executable(manual manual.cpp)", file=project)
+        print("target_link_libraries(manual PRIVATE tensorad::engine)", file=project)
     run("cmake", "--install", tree, "--component", "engine", "--prefix", prefix)
     run("cmake", "-S", source, "-B", binaries, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     build(binaries, "all")
@@ -65,6 +71,12 @@ def test_a_consumer_links_neither_pytorch_nor_python(examples):
     libraries = dict(re.findall(r"(\S+) => (\S+)", run("ldd", examples / "network")))
     assert libraries["libtensorad_engine.so"].startswith(str(examples.parent / "prefix"))
     assert not [x for x in libraries if re.search("torch|c10|python|cuda", x)]
+
+
+def test_the_manuals_program(examples):
+    d1 = (math.log(100 / 105) + 0.03 + 0.2**2 / 2) / 0.2
+    greeks = [NormalDist().cdf(d1), NormalDist().pdf(d1) / (100 * 0.2)]
+    assert [float(x) for x in run(examples / "manual").split()] == pytest.approx(greeks, rel=1e-5)
 
 
 def test_the_network_example(examples):

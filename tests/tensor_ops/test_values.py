@@ -258,6 +258,17 @@ def test_special_rows(name, dim, dtype, device):
     assert_as_pytorch(name, x if dim else x.T.contiguous(), dim, device=device)
 
 
+@pytest.mark.parametrize("width", [3, 7, 100, 3000, 70_000])
+def test_a_level_row_is_normalised_to_zero(width, device):
+    x = torch.tensor([[3.3], [1000.1], [-10_000.1], [1e6 + 0.1]], device=device).repeat(1, width)
+    cotangent = torch.randn_like(x)
+    y = tad.ops.layer_norm(x.requires_grad_(), [width])
+    assert not y.any()
+    exact = (cotangent - cotangent.mean(1, keepdim=True)).double() / 1e-5**0.5
+    assert error(torch.autograd.grad(y, x, cotangent)[0], exact) < 1e-4
+    assert not tad.ops.batch_norm(x.T, None, None, training=True).any()
+
+
 @pytest.mark.parametrize("dim", [0, 1])
 def test_a_large_mean_cancels_nothing(dim, device):
     x = (1e4 + torch.randn(3000, 3000, device=device)).float()

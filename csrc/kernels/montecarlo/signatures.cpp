@@ -273,6 +273,7 @@ Signature exercise_function() {
 
 void check_exercise_step(const char* label, const Call& call, bool on_host) {
   check_exercise(label, call, on_host);
+  check_extent(label, "paths", call.extent[exercise::kPathAxis], kMaxPaths);
   const int64_t left = call.extent[exercise::kDateAxis] - 2 - call.options[exercise::kPoint];
   const bool has_cash = call.inputs[exercise::kLaterCash].present;
   if (left < 0 || (left > 0 && !(has_cash && call.inputs[exercise::kLaterSums].present))) {

@@ -92,18 +92,25 @@ struct LogSoftmaxGradient : SoftmaxGradient {
 inline constexpr RowOperand kWeight{"weight", Extent::kPerColumn, Role::kData, 1};
 inline constexpr RowOperand kBias{"bias", Extent::kPerColumn, Role::kData, 0};
 
-// One over a row's standard deviation. The parameter is added to the variance.
+// From the sums of a row's distances to its rounded mean, and of their squares: what that mean
+// lacks, and one over the standard deviation. The parameter is added to the variance. Without the
+// first, a level row would give its mean's rounding error, magnified.
 template <class Row, class V>
-TENSORAD_INLINE V standard_scale(const Row& row, const V& squares) {
-  return V(Element<V>(1)) / sqrt((squares / row.width()) + row.parameter());
+TENSORAD_INLINE auto residue_and_scale(const Row& row, const V& distances, const V& squares) {
+  const V residue = distances / row.width();
+  const V variance = (squares / row.width()) - (residue * residue);
+  return std::pair(
+      residue, V(Element<V>(1)) / sqrt(select(variance < V(), V(), variance) + row.parameter()));
 }
 
 // The mean and that scale.
 template <class Row, class Series>
 TENSORAD_INLINE auto moments_of(Row& row, const Series& x) {
-  const auto mean = row.sum(x) / row.width();
-  const auto squares = row.sum([&](auto at) { return (x(at) - mean) * (x(at) - mean); });
-  return std::pair(mean, standard_scale(row, squares));
+  const auto rough = row.sum(x) / row.width();
+  const auto distance = [&](auto at) { return x(at) - rough; };
+  const auto sums = row.sums(distance, [&](auto at) { return distance(at) * distance(at); });
+  const auto [residue, scale] = residue_and_scale(row, sums[0], sums[1]);
+  return std::pair(rough + residue, scale);
 }
 
 struct LayerNorm : RowProgram {
@@ -153,14 +160,17 @@ struct LayerNormGradient : RowProgram {
     const auto mean = row.sum(x) / row.width();
     const auto distance = row.hold([&](auto at) { return x(at) - mean; });
     const auto by_z = [&](auto at) { return g(at) * weight(at); };
-    const auto sums = row.sums([&](auto at) { return distance(at) * distance(at); }, by_z,
-                               [&](auto at) { return by_z(at) * distance(at); });
-    const auto scale = standard_scale(row, sums[0]);
-    const auto z = [&](auto at) { return distance(at) * scale; };
+    const auto sums = row.sums(
+        distance, [&](auto at) { return distance(at) * distance(at); }, by_z,
+        [&](auto at) { return by_z(at) * distance(at); });
+    const auto found = residue_and_scale(row, sums[0], sums[1]);
+    const auto& scale = found.second;
+    const auto shift = found.first * scale;
+    const auto z = [&](auto at) { return (distance(at) * scale) - shift; };
     row.template add_up<1>([&](auto at) { return g(at) * z(at); });
     row.template add_up<2>(g);
-    const auto level = sums[1] / row.width();
-    const auto tilt = sums[2] * scale / row.width();
+    const auto level = sums[2] / row.width();
+    const auto tilt = (sums[3] * scale / row.width()) - (level * shift);
     row.template write<0>([&](auto at) { return (by_z(at) - level - (z(at) * tilt)) * scale; });
   }
 };

@@ -19,7 +19,7 @@ struct TeamShape {
 // Calls take turns with two buffers, so one barrier a call keeps readers and writers apart.
 template <class T, bool kMayBeCluster>
 class RowTeam {
-  static constexpr int kMostAtOnce = 3;
+  static constexpr int kMostAtOnce = 4;
 
  public:
   TENSORAD_INLINE explicit RowTeam(TeamShape shape) : shape_(shape) {

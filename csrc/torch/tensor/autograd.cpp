@@ -1,4 +1,6 @@
 // Attaches the tensor rules to PyTorch, as ../autograd.cpp does those of the pricing ops.
+#include <ATen/core/LegacyTypeDispatch.h>
+
 #include <mutex>
 #include <string>
 #include <utility>
