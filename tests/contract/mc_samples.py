@@ -115,7 +115,7 @@ def _paths(model, case, variant):
 
 def _simulation(model, case):
     variant = Variant(uneven=case.variant >= 2, antithetic=case.variant % 2)
-    return _paths(model, case, variant) | {"first_sample": (0, 2**32 - 2, 0, 77)[case.variant % 4]}
+    return _paths(model, case, variant) | {"first_sample": (2**32 - 2, 0, 77, 0)[case.variant % 4]}
 
 
 def _price(model, case):
