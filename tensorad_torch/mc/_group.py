@@ -12,11 +12,12 @@ from .._library import ops
 from .._promotion import Numeric
 from .._rank_sum import Job, summed, without_derivative
 from .._ranks import Ranks, uncompiled
+from ._arguments import Sampling
 from ._models import Model
 from ._parts import Estimate, greeks_by_part, pooled
 from ._payoffs import AnyPayoff
 from ._sampling import PARTS
-from ._simulation import Sampling, Simulation
+from ._simulation import Simulation
 
 
 @uncompiled

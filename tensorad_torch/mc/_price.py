@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 
 from .._promotion import DeviceLike, Numeric
+from ._arguments import Sampling
 from ._group import greeks_in_group, price_in_group
 from ._models import Model
 from ._parts import Estimate, greeks_by_part, pooled
 from ._payoffs import AnyPayoff
 from ._sampling import PARTS
-from ._simulation import Sampling, Simulation
+from ._simulation import Simulation
 
 
 class Paths(NamedTuple):
