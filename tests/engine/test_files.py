@@ -165,6 +165,13 @@ def test_a_write_that_fails_leaves_the_old_file(path, tensors):
     assert_holds(engine.load(path), tensors)
 
 
+def test_a_link_to_a_new_file_stays_a_link(tmp_path):
+    (tmp_path / "link").symlink_to("target")
+    engine.save(tmp_path / "link", {"x": engine.ones(1)})
+    assert (tmp_path / "link").is_symlink()
+    assert engine.load(tmp_path / "target")["x"].item() == 1
+
+
 def test_bad_paths_and_names(tmp_path):
     with pytest.raises(FileNotFoundError, match="absent"):
         engine.load(tmp_path / "absent")

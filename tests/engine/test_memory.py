@@ -163,6 +163,38 @@ def test_each_replay_has_fresh_draws():
 
 
 @pytest.mark.cuda
+@pytest.mark.parametrize(
+    "use",
+    [
+        engine.mul,
+        lambda x, number: x.copy_(number),
+        lambda x, number: engine.bonds.zero_coupon_price(x, 0.0, 0.0) * (2 * number - number),
+        lambda x, number: engine.bonds.zero_coupon_price(number, x, 0.0),
+    ],
+)
+def test_a_replay_refuses_a_host_number_that_has_changed(use):
+    x, number, results = engine.ones(3, device="cuda"), engine.tensor(2.0), []
+    graph = engine.CapturedGraph(lambda: results.append(use(x, number)))
+    graph.replay()
+    assert results[0].tolist() == [2, 2, 2]
+    number.copy_(3)
+    with pytest.raises(ValueError, match="keep that tensor on the GPU"):
+        graph.replay()
+
+
+@pytest.mark.cuda
+def test_a_replay_counts_as_a_change_to_its_results():
+    x, results = engine.ones(3, device="cuda", requires_grad=True), []
+    graph = engine.CapturedGraph(lambda: results.append(engine.uniform(3, device="cuda")))
+    graph.replay()
+    loss = (x * results[0]).sum()
+    assert engine.grad(loss, [x], retain_graph=True)[0].tolist() == results[0].tolist()
+    graph.replay()
+    with pytest.raises(ValueError, match="changed in place"):
+        loss.backward()
+
+
+@pytest.mark.cuda
 def test_a_capture_that_reads_a_result_raises_and_leaves_the_engine_usable():
     x = engine.ones(3, device="cuda")
     with pytest.raises(NotImplementedError, match="cannot be captured"):

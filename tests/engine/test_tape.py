@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 
 import pytest
 import torch
@@ -115,15 +116,29 @@ def test_a_write_that_would_lose_history_raises():
     assert (x.tolist(), plain.tolist()) == ([1, 2], [0, 0])
 
 
-def test_augmented_assignment():
-    x, total = leaf(1, 2), engine.zeros(2)
-    total += x * x
-    total.sum().backward()
-    before = x
-    with engine.no_grad():
-        x -= 0.25 * x.grad
-    assert x is before
-    assert x.tolist() == [0.5, 1]
+def test_one_no_grad_may_serve_two_threads():
+    block, entered, may_leave, modes = engine.no_grad(), threading.Event(), threading.Event(), []
+
+    def inside_another():
+        with engine.no_grad(), block:
+            entered.set()
+            may_leave.wait()
+            modes.append(engine.is_grad_enabled())
+
+    other = threading.Thread(target=inside_another)
+    with block:
+        other.start()
+        entered.wait()
+    modes.append(engine.is_grad_enabled())
+    may_leave.set()
+    other.join()
+    assert modes == [True, False]
+
+
+def test_the_hessian_by_an_unused_input_is_zero():
+    x, unused = leaf(2), leaf(1)
+    products = engine.hessian_vector_product(x**3, [x, unused], [engine.ones(1)] * 2)
+    assert [each.item() for each in products] == [12, 0]
 
 
 @pytest.mark.parametrize(
@@ -240,3 +255,49 @@ def test_implicit_dense(device):
         3,
         device,
     )
+
+
+def test_implicit_keeps_the_residual_that_was_solved():
+    a, roots = leaf(4), []
+    for c in (1.0, 9.0):
+        roots.append(engine.implicit(lambda a: engine.sqrt(c * a), lambda x, a: x * x - c * a, [a]))  # noqa: B023
+    assert [engine.grad(x, [a], retain_graph=True)[0].item() for x in roots] == [0.25, 0.75]
+    with pytest.raises(ValueError, match="residual has changed"):
+        engine.grad(roots[0], [a], create_graph=True)
+
+
+def test_a_backward_pass_lets_go_of_python_s_functions():
+    class Root:
+        def __init__(self):
+            self.x = engine.implicit(self.solve, self.residual, [leaf(4)])
+
+        def solve(self, a):
+            return engine.sqrt(a)
+
+        def residual(self, x, a):
+            return x * x - a
+
+    root = Root()
+    root.x.backward()
+    root = weakref.ref(root)
+    assert root() is None
+
+
+def test_a_forward_that_would_spoil_a_gradient_raises():
+    captured = leaf(2)
+    for forward, message in [
+        (lambda x: captured * x, "not among the inputs"),
+        (lambda x: x.mul_(2), "changed input 0"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            engine.Function("spoilt", forward, lambda call: call.grad_outputs)(leaf(3))
+
+
+def test_a_backward_that_asks_for_itself_raises():
+    def backward(call):
+        return engine.grad(call.outputs[0], call.inputs, create_graph=True)
+
+    a = leaf(4)
+    root = engine.Function("root", engine.sqrt, backward, has_higher_derivatives=True)(a)
+    with pytest.raises(ValueError, match="through root itself"):
+        engine.grad(root, [a], create_graph=True)

@@ -96,6 +96,23 @@ def test_integers_are_exact(device):
     assert (to_engine(b, device) > 0).sum().item() == 2
 
 
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("name", ["bool", "int32", "int64"])
+def test_bools_keep_pytorchs_dtypes(name, device):
+    a, b = torch.tensor([[True], [False]]), torch.tensor([0, 3]).to(getattr(torch, name))
+    for function in [
+        lambda _, a, b: a + b,
+        lambda _, a, b: a * b,
+        lambda _, a, b: True * b + 2,
+        lambda library, a, b: library.where(a, b, a),
+        lambda library, a, b: library.where(a, False, b),
+        lambda library, a, b: library.masked_select(b, a),
+    ]:
+        found = function(engine, to_engine(a, device), to_engine(b, device))
+        expected = function(torch, a, b)
+        assert (f"torch.{found.dtype}", found.tolist()) == (str(expected.dtype), expected.tolist())
+
+
 @every_row
 @pytest.mark.parametrize("narrow", [torch.float32, torch.bfloat16])
 def test_narrow_dtypes_and_reversed_strides_give_the_values_of_tad_ops(row, narrow, device):

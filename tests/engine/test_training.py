@@ -114,6 +114,16 @@ def test_training_resumes_from_a_file(device, tmp_path):
     assert [second().item() for _ in range(5)] == [first().item() for _ in range(5)]
 
 
+def test_an_optimiser_refuses_the_state_of_other_settings():
+    weights = engine.nn.Linear(2, 2).parameters()
+    optimiser = engine.optim.AdamW(weights, 0.5)
+    with pytest.raises(ValueError, match=r"but the state has .*0\.8"):
+        optimiser.load_state_dict(engine.optim.AdamW(weights, betas=(0.8, 0.9)).state_dict())
+    with pytest.raises(ValueError, match="lr must be"):
+        optimiser.load_state_dict(optimiser.state_dict() | {"lr": engine.tensor(-1.0)})
+    assert optimiser.lr == 0.5
+
+
 @pytest.mark.parametrize("fault", ["missing", "extra", "shape"])
 def test_a_state_that_does_not_fit_changes_nothing(fault):
     model = network(engine.nn)

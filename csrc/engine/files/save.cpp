@@ -72,7 +72,10 @@ void save(const fs::path& path, const NamedTensors& tensors, const Metadata& met
     if (key.starts_with(detail::kOwnPrefix))
       fail(Fault::kValue, "engine.save: the metadata key '", key, "' is kept for the engine");
   }
-  const fs::path target = fs::weakly_canonical(fs::absolute(path));  // a link stays a link
+  // A link stays a link, even if its target does not exist yet.
+  fs::path target = fs::weakly_canonical(fs::absolute(path));
+  while (fs::is_symlink(target))
+    target = fs::weakly_canonical(target.parent_path() / fs::read_symlink(target));
   const fs::file_status before = fs::status(target);
   if (fs::exists(before) && !fs::is_regular_file(before)) {
     throw fs::filesystem_error(

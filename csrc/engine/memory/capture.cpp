@@ -8,6 +8,23 @@ namespace tensorad::engine {
 
 namespace gpu = detail::gpu;
 
+namespace {
+
+struct Opened {
+  explicit Opened(detail::Capture& capture) {
+    detail::active_capture() = &capture;
+    ++detail::open_captures;
+  }
+  Opened(const Opened&) = delete;
+  Opened& operator=(const Opened&) = delete;
+  ~Opened() {
+    detail::active_capture() = nullptr;
+    --detail::open_captures;
+  }
+};
+
+}  // namespace
+
 struct CapturedGraph::State {
   Device device;
   Tensor epoch;
@@ -44,21 +61,26 @@ CapturedGraph::CapturedGraph(Device device, const std::function<void()>& step)
   own.capture = {own.queue.get(), reinterpret_cast<const int64_t*>(own.epoch.state().data)};
 
   gpu::begin_capture(own.queue->stream());
-  detail::active_capture() = &own.capture;
   try {
+    const Opened opened(own.capture);
     own.epoch.add_(1);
     step();
   } catch (...) {
-    detail::active_capture() = nullptr;
     gpu::abandon_capture(own.queue->stream());
     throw;
   }
-  detail::active_capture() = nullptr;
+  for (auto& [storage, use] : own.capture.uses) use.version = storage->changes();
   own.executable = gpu::end_capture(own.queue->stream());
 }
 
 void CapturedGraph::replay() const {
   detail::refuse_during_capture("a replay");
+  for (const auto& [storage, use] : state_->capture.uses) {
+    if (storage->home || storage->changes() == use.version) continue;
+    fail(Fault::kValue, "engine.CapturedGraph: the step read a tensor on the CPU, which has since ",
+         "changed; the graph has its old value, so keep that tensor on the GPU");
+  }
+  ++state_->queue->replays;
   for (const auto& [storage, use] : state_->capture.uses) {
     if (use.is_written) use.storage->version.fetch_add(1, std::memory_order_relaxed);
   }

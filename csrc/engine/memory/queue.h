@@ -2,6 +2,7 @@
 // so such a block can serve that stream again at once.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -49,6 +50,8 @@ class Queue : public std::enable_shared_from_this<Queue> {
   void give_back(Block block, DeviceClass size) noexcept;
   // A captured graph goes on using the blocks that were freed during its capture.
   void set_pinned(bool is_pinned);
+
+  std::atomic<uint64_t> replays{0};  // of that graph
 
  private:
   struct Shelf {

@@ -128,6 +128,10 @@ void Storage::note_on_gpu(bool writes) {
   }
 }
 
+void Storage::note_on_host() {
+  if (Capture* capture = active_capture()) capture->uses[this].storage = Ref<Storage>::to(this);
+}
+
 Capture*& active_capture() {
   static constinit thread_local Capture* capture = nullptr;
   return capture;

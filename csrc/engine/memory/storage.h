@@ -9,6 +9,9 @@
 
 namespace tensorad::engine::detail {
 
+// Over all threads, so that an access on the CPU need not look for its own.
+inline std::atomic<int> open_captures{0};
+
 struct Storage : Counted {
   std::atomic<uint64_t> version{0};  // each write in place adds one
   Device device;
@@ -23,12 +26,23 @@ struct Storage : Counted {
 
   // Each comes before a kernel's access, on the current stream.
   void note_read() {
-    if (home) note_on_gpu(false);
+    if (home) {
+      note_on_gpu(false);
+    } else if (open_captures.load(std::memory_order_relaxed) > 0) {
+      note_on_host();
+    }
   }
   void note_write();
 
+  // A replay rewrites all that its graph allocated.
+  [[nodiscard]] uint64_t changes() const {
+    return version.load(std::memory_order_relaxed) +
+           (home ? home->replays.load(std::memory_order_relaxed) : 0);
+  }
+
  private:
   void note_on_gpu(bool writes);
+  void note_on_host();
 };
 
 Ref<Storage> allocate_storage(Device device, size_t bytes);
@@ -39,6 +53,7 @@ struct Capture {
   struct Use {
     Ref<Storage> storage;
     bool is_written = false;
+    uint64_t version = 0;  // at the end of the capture, which took what is on the CPU by value
   };
 
   Queue* queue = nullptr;

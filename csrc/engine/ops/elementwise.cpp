@@ -19,7 +19,18 @@ bool are_integral(const Numeric& a, const Numeric& b) {
   return is_integral(a) && is_integral(b) && (a.tensor.defined() || b.tensor.defined());
 }
 
-// Arithmetic gives int32 if every tensor is that, and otherwise int64.
+// As in PyTorch, the wider tensor's; bools become int64 only beside an integer.
+Dtype integer_dtype(const Numeric& a, const Numeric& b) {
+  const auto has = [&](Dtype dtype) {
+    return (a.tensor.defined() && a.tensor.dtype() == dtype) ||
+           (b.tensor.defined() && b.tensor.dtype() == dtype);
+  };
+  if (has(Dtype::kInt64)) return Dtype::kInt64;
+  if (has(Dtype::kInt32)) return Dtype::kInt32;
+  const bool are_bools = (a.tensor.defined() || a.is_bool) && (b.tensor.defined() || b.is_bool);
+  return are_bools ? Dtype::kBool : Dtype::kInt64;
+}
+
 Tensor on_integers(ElementOp op, const Numeric& a, const Numeric& b) {
   const Tensor& x = a.tensor.defined() ? a.tensor : b.tensor;
   const Tensor& y = b.tensor.defined() ? b.tensor : a.tensor;
@@ -28,8 +39,11 @@ Tensor on_integers(ElementOp op, const Numeric& a, const Numeric& b) {
     fail(Fault::kValue, "engine: all tensors must be on one device, but one is on ", device,
          " and another on ", y.device());
   }
-  Dtype dtype = x.dtype() == Dtype::kInt32 && y.dtype() == x.dtype() ? x.dtype() : Dtype::kInt64;
-  if (op < ElementOp::kAdd) dtype = Dtype::kBool;
+  const Dtype dtype = op < ElementOp::kAdd ? Dtype::kBool : integer_dtype(a, b);
+  if (dtype == Dtype::kBool && op == ElementOp::kSubtract)
+    fail(Fault::kType, "ops.sub: bools cannot be subtracted; use ne, or convert them");
+  for (const double number : {a.number, b.number})
+    detail::check_holds("engine", "operand", number, dtype);
   const auto placed = [&](const Numeric& z) {
     return z.tensor.defined() ? z.tensor.to(device) : z;
   };
@@ -110,7 +124,10 @@ Tensor clamp(const Tensor& x, const std::optional<Numeric>& min,
 Tensor where(const Tensor& condition, const Numeric& yes, const Numeric& no) {
   if (condition.dtype() != Dtype::kBool)
     fail(Fault::kType, "ops.where: condition must be bool, but is ", name_of(condition.dtype()));
-  if (are_integral(yes, no)) return (condition * yes) + (logical_not(condition) * no);
+  if (are_integral(yes, no)) {
+    const Tensor taken = condition.to(integer_dtype(yes, no));
+    return (taken * yes) + (logical_not(condition).to(taken.dtype()) * no);
+  }
   const Numeric flags = condition;
   const bool has_tensor = yes.tensor.defined() || no.tensor.defined();
   const Numeric first = has_tensor ? yes : scalar(yes.number, {.device = condition.device()});

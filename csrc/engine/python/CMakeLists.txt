@@ -3,8 +3,8 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED PATHS "${TENSORAD_NANOBIND_DIR}" NO_DEFAULT_PATH)
 
 nanobind_add_module(_engine NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN tensorad
-    autograd.cpp bonds.cpp creation.cpp exchange.cpp layer_ops.cpp module.cpp ops.cpp options.cpp
-    runtime.cpp tensor.cpp training.cpp)
+    autograd.cpp bonds.cpp creation.cpp exchange.cpp layer_ops.cpp module.cpp operators.cpp ops.cpp
+    options.cpp runtime.cpp tensor.cpp training.cpp)
 target_link_libraries(_engine PRIVATE tensorad_engine tensorad_options)
 set_target_properties(_engine PROPERTIES INSTALL_RPATH "$ORIGIN")
 

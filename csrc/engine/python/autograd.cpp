@@ -94,9 +94,9 @@ void bind_functions(nb::module_& module) {
     const Tensors outputs = self(Given<Tensors>::convert(inputs));
     return outputs.size() == 1 ? nb::cast(outputs[0]) : nb::tuple(nb::cast(outputs));
   };
-  nb::class_<Function>(
-      module, "Function",
-      "`forward(*inputs)` is not recorded. `backward(call)` gives a gradient for each input.")
+  nb::class_<Function>(module, "Function",
+                       "`forward(*inputs)` gets them without history. `backward(call)` gives a "
+                       "gradient for each input.")
       .def("__init__", make, "name"_a, "forward"_a, "backward"_a, nb::kw_only(),
            "saves_inputs"_a = true, "saves_outputs"_a = true, "has_higher_derivatives"_a = false)
       .def("__call__", call, nb::sig("def __call__(self, *inputs: Tensor | None) -> typing.Any"));

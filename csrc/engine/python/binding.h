@@ -11,6 +11,8 @@
 #include <nanobind/stl/vector.h>
 #include <tensorad/engine.h>
 
+#include <thread>
+
 #include "engine/python/casters.h"
 
 namespace tensorad::engine::python {
@@ -19,6 +21,7 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 nb::class_<Tensor> bind_tensor(nb::module_& module);
+void bind_operators(nb::class_<Tensor>& tensor);
 void bind_exchange(nb::module_& module, nb::class_<Tensor>& tensor);
 void bind_creation(nb::module_& module);
 void bind_ops(nb::module_& module);
@@ -177,7 +180,7 @@ void bind_record(nb::handle scope, const char* name,
 template <class Guard>
 struct Block {
   std::function<std::unique_ptr<Guard>()> make;
-  std::vector<std::unique_ptr<Guard>> open{};
+  std::map<std::thread::id, std::vector<std::unique_ptr<Guard>>> open{};
 
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
@@ -188,9 +191,13 @@ struct Block {
 
   static nb::class_<Block> bind(nb::handle scope, const char* name, const char* doc) {
     return nb::class_<Block>(scope, name, doc)
-        .def("__enter__", [](Block& self) { self.open.push_back(self.make()); })
+        .def("__enter__",
+             [](Block& self) { self.open[std::this_thread::get_id()].push_back(self.make()); })
         .def("__exit__", [](Block& self, const nb::args& /*error*/) {
-          if (!self.open.empty()) self.open.pop_back();
+          const auto own = self.open.find(std::this_thread::get_id());
+          if (own == self.open.end()) return;
+          if (!own->second.empty()) own->second.pop_back();
+          if (own->second.empty()) self.open.erase(own);
         });
   }
 };

@@ -100,7 +100,8 @@ Tensor imported(nb::handle source) {
   // PyTorch exports such a view's memory without its sign.
   if (nb::hasattr(source, "is_neg") && nb::cast<bool>(source.attr("is_neg")()))
     fail(Fault::kValue, "engine.from_dlpack: the tensor is a negated view; pass its resolve_neg()");
-  const nb::object capsule = capsule_from(source);
+  const nb::object capsule =
+      capsule_from(nb::hasattr(source, "detach") ? source.attr("detach")() : source);
   Tensor x = taken_from<Versioned>(capsule);
   if (!x.defined()) x = taken_from<Unversioned>(capsule);
   if (x.defined()) return x;
@@ -126,7 +127,12 @@ Tensor copied(nb::handle data, std::optional<Dtype> dtype, std::optional<Device>
   const bool is_tensor = nb::hasattr(data, "__dlpack__") &&
                          !nb::isinstance(data, nb::module_::import_("numpy").attr("ndarray"));
   const Tensor source = is_tensor ? imported(data) : from_numbers(data);
-  return empty(source.shape(), {dtype.value_or(source.dtype()), device.value_or(source.device())})
+  const Dtype own = dtype.value_or(source.dtype());
+  if (!is_tensor && !is_floating(own) && own != Dtype::kBool && own != source.dtype() &&
+      sum(lt(abs(source.to(own).to(Dtype::kFloat64) - source), 1)).item<int64_t>() !=
+          source.numel())
+    fail(Fault::kValue, "engine.tensor: ", name_of(own), " cannot hold all of the data");
+  return empty(source.shape(), {own, device.value_or(source.device())})
       .copy_(source)
       .requires_grad_(requires_grad);
 }

@@ -1,4 +1,4 @@
-// The Tensor class: its properties, views, indexing and operators.
+// The Tensor class: its properties, views and indexing.
 #include "engine/python/binding.h"
 
 namespace tensorad::engine::python {
@@ -99,8 +99,8 @@ Tensor get_item(const Tensor& x, nb::handle key) {
          shape.part(axis, end));
   const Tensor flat =
       view.reshape(shape.part(0, axis).then({places.numel()}).then(shape.part(end)));
-  return masked_select(flat.transpose(0, axis), places.reshape({places.numel()}))
-      .transpose(0, axis);
+  const Tensor all = arange(0, static_cast<double>(places.numel()), 1, {Dtype::kInt64});
+  return index_select(flat, axis, masked_select(all, places.reshape(all.shape())));
 }
 
 void set_item(const Tensor& x, nb::handle key, const Numeric& value) {
@@ -115,68 +115,21 @@ nb::object item_of(const Tensor& x) {
   return is_floating(x.dtype()) ? nb::cast(x.item()) : nb::cast(x.item<int64_t>());
 }
 
-template <auto kOp>
-void bind_operator(nb::class_<Tensor>& tensor, const char* name, const char* reflected = nullptr) {
-  tensor.def(name, [](const Tensor& a, const Numeric& b) { return kOp(a, b); }, nb::is_operator());
-  if (reflected != nullptr)
-    tensor.def(
-        reflected, [](const Tensor& b, const Numeric& a) { return kOp(a, b); }, nb::is_operator());
+// As in PyTorch, a copy of a leaf has a copy of its gradient.
+Tensor deep_copy(const Tensor& x, nb::handle /*memo*/) {
+  if (!x.is_leaf()) fail(Fault::kUnsupported, "engine: a history cannot be copied; detach it");
+  Tensor copy = x.detach().clone();
+  copy.requires_grad_(x.requires_grad()).set_grad(x.grad());
+  return copy;
 }
 
-Tensor plus(const Numeric& a, const Numeric& b) { return a + b; }
-Tensor minus(const Numeric& a, const Numeric& b) { return a - b; }
-
-// `x += y` writes in place, as users of PyTorch and NumPy expect, unless it has to be recorded.
-template <auto kOp>
-void bind_in_place(nb::class_<Tensor>& tensor, const char* name) {
-  const auto update = [](nb::pointer_and_handle<Tensor> self, const Numeric& other) {
-    const Tensor& x = *self.p;
-    const Tensor result = kOp(x, other);
-    if (result.requires_grad() && !(x.is_leaf() && x.requires_grad()))
-      return nb::typed<nb::object, Tensor>(nb::cast(result));
-    if (is_floating(result.dtype()) && !is_floating(x.dtype()))
-      fail(Fault::kType, "engine: the result is floating, but the target is ", name_of(x.dtype()));
-    x.copy_(result);
-    return nb::typed<nb::object, Tensor>(nb::borrow(self.h));
-  };
-  tensor.def(name, update, nb::is_operator());
-}
-
-void bind_operators(nb::class_<Tensor>& tensor) {
-  bind_operator<plus>(tensor, "__add__", "__radd__");
-  bind_operator<minus>(tensor, "__sub__", "__rsub__");
-  bind_operator<mul>(tensor, "__mul__", "__rmul__");
-  bind_operator<div>(tensor, "__truediv__", "__rtruediv__");
-  bind_operator<pow>(tensor, "__pow__", "__rpow__");
-  bind_operator<eq>(tensor, "__eq__");
-  bind_operator<ne>(tensor, "__ne__");
-  bind_operator<lt>(tensor, "__lt__");
-  bind_operator<le>(tensor, "__le__");
-  bind_operator<gt>(tensor, "__gt__");
-  bind_operator<ge>(tensor, "__ge__");
-  bind_in_place<plus>(tensor, "__iadd__");
-  bind_in_place<minus>(tensor, "__isub__");
-  bind_in_place<mul>(tensor, "__imul__");
-  bind_in_place<div>(tensor, "__itruediv__");
-  const auto flags = [](const Tensor& x) {
-    if (x.dtype() != Dtype::kBool)
-      fail(Fault::kType, "engine: &, | and ~ take bools, but got ", name_of(x.dtype()));
-    return x;
-  };
-  tensor.def("__neg__", neg)
-      .def("__abs__", abs)
-      .def("__invert__", [=](const Tensor& x) { return logical_not(flags(x)); })
-      .def(
-          "__and__",
-          [=](const Tensor& a, const Tensor& b) { return logical_and(flags(a), flags(b)); },
-          nb::is_operator())
-      .def(
-          "__or__",
-          [=](const Tensor& a, const Tensor& b) { return logical_or(flags(a), flags(b)); },
-          nb::is_operator())
-      .def(
-          "__matmul__", [](const Tensor& a, const Tensor& b) { return matmul(a, b); },
-          nb::is_operator())
+void bind_protocols(nb::class_<Tensor>& tensor) {
+  tensor.def("__deepcopy__", deep_copy, "memo"_a)
+      .def("__format__",
+           [](const Tensor& x, const nb::str& form) {
+             return form.equal(nb::str("")) ? nb::str(printed(x).c_str())
+                                            : nb::str(item_of(x).attr("__format__")(form));
+           })
       .def("__hash__",
            [](nb::pointer_and_handle<Tensor> self) { return std::hash<void*>()(self.p) >> 4; })
       .def("__bool__", &Tensor::item<bool>)
@@ -192,7 +145,6 @@ void bind_operators(nb::class_<Tensor>& tensor) {
       .def("__getitem__", get_item, "key"_a.none())
       .def("__setitem__", set_item, "key"_a.none(), "value"_a)
       .def("__repr__", printed<Tensor>);
-  tensor.attr("__array_ufunc__") = nb::none();  // NumPy's operators must not drop the history
 }
 
 Tensor converted(const Tensor& x, std::optional<std::string_view> target,
@@ -255,6 +207,7 @@ nb::class_<Tensor> bind_tensor(nb::module_& module) {
       .def("requires_grad_", adapted(&Tensor::requires_grad_), "requires_grad"_a = true)
       .def("backward", adapted(&Tensor::backward), "gradient"_a = nb::none(),
            "retain_graph"_a = false, ReleasesGil());
+  bind_protocols(tensor);
   bind_operators(tensor);
   return tensor;
 }

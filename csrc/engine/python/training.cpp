@@ -16,6 +16,20 @@ void bind_activation(nb::module_& module, const char* name) {
   nb::class_<Layer, nn::Module>(module, name, nb::is_final()).def(nb::init<>());
 }
 
+// `layer.weight -= step` assigns the tensor that it has just changed.
+template <class Layer>
+void bind_parameters(nb::class_<Layer, nn::Module> layer) {
+  const auto keep = [](Tensor Layer::* member) {
+    return [member](const Layer& self, const Tensor& given) {
+      if (given.reference().get() != (self.*member).reference().get())
+        fail(Fault::kUnsupported, "engine.nn: a parameter cannot be replaced; copy_ into it");
+    };
+  };
+  layer.def_prop_rw(
+           "weight", [](const Layer& x) { return x.weight; }, keep(&Layer::weight))
+      .def_prop_rw("bias", [](const Layer& x) { return maybe(x.bias); }, keep(&Layer::bias));
+}
+
 void bind_layers(nb::module_ module) {
   using namespace nn;
   const auto dtype = "dtype"_a = "float64";
@@ -36,20 +50,17 @@ void bind_layers(nb::module_ module) {
     new (self) Linear(inputs, outputs, {Given<Dtype>::convert(type), Device::named(where)},
                       Given<Scheme>::convert(scheme), bias, Given<Generator>::convert(draws));
   };
-  nb::class_<Linear, Module>(module, "Linear", nb::is_final())
-      .def("__init__", make_linear, "in_features"_a, "out_features"_a, "bias"_a = true,
-           nb::kw_only(), dtype, device, "scheme"_a = "he_uniform", generator)
-      .def_prop_ro("weight", [](const Linear& x) { return x.weight; })
-      .def_prop_ro("bias", [](const Linear& x) { return maybe(x.bias); });
+  bind_parameters(nb::class_<Linear, Module>(module, "Linear", nb::is_final())
+                      .def("__init__", make_linear, "in_features"_a, "out_features"_a,
+                           "bias"_a = true, nb::kw_only(), dtype, device, "scheme"_a = "he_uniform",
+                           generator));
   const auto make_norm = [](LayerNorm* self, const Shape& shape, double eps, From<Dtype> type,
                             From<Device> where) {
     new (self) LayerNorm(shape, {Given<Dtype>::convert(type), Device::named(where)}, eps);
   };
-  nb::class_<LayerNorm, Module>(module, "LayerNorm", nb::is_final())
-      .def("__init__", make_norm, "normalized_shape"_a, "eps"_a = 1e-5, nb::kw_only(), dtype,
-           device)
-      .def_prop_ro("weight", [](const LayerNorm& x) { return x.weight; })
-      .def_prop_ro("bias", [](const LayerNorm& x) { return x.bias; });
+  bind_parameters(nb::class_<LayerNorm, Module>(module, "LayerNorm", nb::is_final())
+                      .def("__init__", make_norm, "normalized_shape"_a, "eps"_a = 1e-5,
+                           nb::kw_only(), dtype, device));
   bind_activation<ReLU>(module, "ReLU");
   bind_activation<GELU>(module, "GELU");
   bind_activation<Tanh>(module, "Tanh");

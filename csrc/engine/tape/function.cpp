@@ -3,6 +3,7 @@
 #include <tensorad/engine/creation.h>
 #include <tensorad/engine/function.h>
 
+#include "engine/memory/storage.h"
 #include "engine/tape/node.h"
 
 namespace tensorad::engine {
@@ -58,6 +59,12 @@ class FunctionNode final : public Node {
     if (refuses) refuse_derivatives(step);
   }
 
+  // What the backward has captured may hold this node.
+  void free_saved() override {
+    Node::free_saved();
+    own_->function.backward = nullptr;
+  }
+
  private:
   BackwardCall call_of(const Step& step) {
     BackwardCall call;
@@ -108,6 +115,7 @@ class FunctionNode final : public Node {
 
 void record(const Function& function, const Tensors& inputs, const Tensors& outputs) {
   auto description = std::make_unique<Description>(Description{function, {}});
+  description->function.forward = nullptr;
   for (const Tensor& x : outputs) description->outputs.emplace_back(x.shape(), options_of(x));
   const bool saves = function.saves_inputs || function.saves_outputs;
   const Ref<Node> node =
@@ -124,16 +132,34 @@ void record(const Function& function, const Tensors& inputs, const Tensors& outp
   }
 }
 
+// The inputs go in without their history, so an output that has one got it from a captured tensor.
+Tensors checked_forward(const Function& function, Tensors inputs) {
+  std::vector<uint64_t> versions;
+  for (Tensor& x : inputs) {
+    versions.push_back(x.defined() ? x.state().storage->changes() : 0);
+    if (x.defined()) x = x.detach();
+  }
+  const AnomalyMode suspended(false);
+  Tensors outputs = function.forward(inputs);
+  for (size_t i = 0; i < inputs.size() && is_recording(); ++i) {
+    if (inputs[i].defined() && inputs[i].state().storage->changes() != versions[i])
+      fail(Fault::kValue, function.name, ": forward changed input ", i, " in place");
+  }
+  for (Tensor& output : outputs) {
+    if (detail::is_recorded(output)) {
+      fail(Fault::kValue, function.name, ": forward uses a tensor that requires a gradient but is ",
+           "not among the inputs; pass it as one, or detach it");
+    }
+    output = output.detach();  // it may be an input
+  }
+  return outputs;
+}
+
 }  // namespace
 
 Tensors Function::operator()(const Tensors& inputs) const {
   if (!forward || !backward) fail(Fault::kValue, name, ": it needs a forward and a backward");
-  Tensors outputs = [&] {
-    const NoGrad no_grad;
-    const AnomalyMode suspended(false);
-    return forward(inputs);
-  }();
-  for (Tensor& output : outputs) output = output.detach();  // it may be an input
+  Tensors outputs = checked_forward(*this, inputs);
   if (detail::tape.finds_anomalies) detail::find_anomaly(name, inputs, outputs);
   if (std::ranges::any_of(inputs,
                           [](const Tensor& x) { return x.defined() && detail::is_recorded(x); }))

@@ -111,11 +111,11 @@ Tensors hessian_vector_product(const Tensor& loss, const Tensors& inputs, const 
     fail(Fault::kValue, "engine.hessian_vector_product: there are ", inputs.size(), " inputs but ",
          vectors.size(), " vectors");
   }
-  const Tensors slopes = grad(loss, inputs, {.create_graph = true});
+  const Tensors slopes = grad(loss, inputs, {.create_graph = true, .allow_unused = true});
   Tensors curved;
   GradOptions options{.retain_graph = true, .allow_unused = true};
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!slopes[i].requires_grad()) continue;
+    if (!slopes[i].defined() || !slopes[i].requires_grad()) continue;
     curved.push_back(slopes[i]);
     options.grad_outputs.push_back(vectors[i]);
   }

@@ -49,22 +49,45 @@ Tensor solve_linear(const Tensor& matrix, const Tensor& side) {
   return solver({matrix, side})[0];
 }
 
-// A handle of its own, so that a gradient by it is a partial one.
-Tensor as_variable(const Tensor& x, bool keeps_history) {
-  return keeps_history && x.requires_grad() ? x.reshape(x.shape()) : x.detach().requires_grad_();
+// The residual, recorded by handles of its own, so that a gradient by one is a partial one.
+struct Evaluation {
+  Tensor x;
+  Tensors parameters;
+  Tensor value;
+};
+
+Evaluation evaluate(const Residual& residual, const Tensor& x, Tensors parameters,
+                    bool keeps_history) {
+  const auto variable = [&](const Tensor& own) {
+    return keeps_history ? own.reshape(own.shape()) : own.detach().requires_grad_();
+  };
+  for (Tensor& each : parameters) {
+    if (each.requires_grad()) each = variable(each);
+  }
+  Evaluation own{variable(x), std::move(parameters)};
+  own.value = residual(own.x, own.parameters);
+  return own;
 }
 
-Tensors implicit_gradients(const Residual& residual, Coupling coupling, const BackwardCall& call) {
+Evaluation evaluate_again(const Residual& residual, const Tensor& before,
+                          const BackwardCall& call) {
+  Evaluation own = evaluate(residual, call.outputs[0], call.inputs, true);
+  if (sum(logical_and(ne(own.value, before), eq(before, before))).item<bool>()) {
+    fail(Fault::kValue, "engine.implicit: the residual has changed since the solution was found; ",
+         "pass what varies among the parameters");
+  }
+  return own;
+}
+
+Tensors implicit_gradients(const Evaluation& at, Coupling coupling, const BackwardCall& call) {
   const bool is_recorded = is_recording();
-  const GradMode mode(true);
-  const Tensor x = as_variable(call.outputs[0], is_recorded);
-  Tensors parameters = call.inputs;
+  const Tensor& x = at.x;
+  const Tensor& value = at.value;
+  const Tensors& parameters = at.parameters;
   Tensors variables;
   for (size_t i = 0; i < parameters.size(); ++i) {
-    if (call.needed[i])
-      variables.push_back(parameters[i] = as_variable(parameters[i], is_recorded));
+    if (call.needed[i]) variables.push_back(parameters[i]);
   }
-  const Tensor value = residual(x, parameters);
   const auto pull = [&](const Tensor& weights, const Tensors& by) {
     return grad(value, by, {{weights}, true, is_recorded, true});
   };
@@ -114,13 +137,22 @@ void check_residual(const Residual& residual, const Tensor& x, Tensors parameter
 
 Tensor implicit(const std::function<Tensor(const Tensors&)>& solve, const Residual& residual,
                 const Tensors& parameters, Coupling coupling) {
-  const Function function{
-      .name = "engine.implicit",
-      .forward = [solve](const Tensors& given) { return Tensors{solve(given)}; },
-      .backward = std::bind_front(implicit_gradients, residual, coupling),
-      .has_higher_derivatives = true};
-  Tensor x = function(parameters)[0];
+  // First derivatives go through this, whatever becomes of the values that the residual captured.
+  const auto first = std::make_shared<Evaluation>();
+  const auto forward = [&](const Tensors& given) {
+    const NoGrad no_grad;
+    return Tensors{solve(given).detach()};
+  };
+  const auto backward = [=](const BackwardCall& call) {
+    return implicit_gradients(
+        is_recording() ? evaluate_again(residual, first->value, call) : *first, coupling, call);
+  };
+  Tensor x = Function{.name = "engine.implicit",
+                      .forward = forward,
+                      .backward = backward,
+                      .has_higher_derivatives = true}(parameters)[0];
   if (is_recording()) check_residual(residual, x, parameters);
+  if (x.requires_grad()) *first = evaluate(residual, x, parameters, false);
   return x;
 }
 

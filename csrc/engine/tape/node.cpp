@@ -101,8 +101,7 @@ void Node::adopt(const Tensor& result, int output) {
 
 void Node::save(size_t place, const Tensor& tensor, int output) {
   if (!tensor.defined()) return;
-  saved[place] = {output < 0 ? tensor : tensor.detach(),
-                  tensor.state().storage->version.load(std::memory_order_relaxed), output};
+  saved[place] = {output < 0 ? tensor : tensor.detach(), tensor.state().storage->changes(), output};
 }
 
 Tensor Node::unpack(size_t place) {
@@ -114,14 +113,16 @@ Tensor Node::unpack(size_t place) {
 }
 
 void Node::check_saved() const {
+  if (is_running) {
+    fail(Fault::kValue, "engine: the backward of ", name(), " asks for a gradient through ", name(),
+         " itself; detach its outputs there, or use implicit");
+  }
   if (is_freed_) {
     fail(Fault::kValue, "engine: the graph has been freed at ", name(),
          "; pass retain_graph to the earlier backward pass to go through it again");
   }
   for (const Saved& own : saved) {
-    if (!own.tensor.defined() ||
-        own.tensor.state().storage->version.load(std::memory_order_relaxed) == own.version)
-      continue;
+    if (!own.tensor.defined() || own.tensor.state().storage->changes() == own.version) continue;
     fail(Fault::kValue, "engine: a tensor of shape ", own.tensor.shape(), " that ", name(),
          " saved for its gradient has since been changed in place");
   }

@@ -97,14 +97,15 @@ class Node : public Counted {
   void save(size_t place, const Tensor& tensor, int output = -1);
   // It has its history while the tape records.
   [[nodiscard]] Tensor unpack(size_t place);
-  // It throws if the saved tensors have been freed or changed.
+  // It throws if the saved tensors have been freed or changed, or the node is running.
   void check_saved() const;
-  void free_saved();
+  virtual void free_saved();
 
   std::span<Edge> edges;
   std::span<Saved> saved;
   int output_count = 0;
-  std::mutex mutex;  // threads may run backward through one node
+  std::recursive_mutex mutex;  // threads may run backward through one node
+  bool is_running = false;     // in the thread that holds the mutex
 
  private:
   friend void destroy<Node>(Counted* object) noexcept;

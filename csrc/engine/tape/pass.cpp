@@ -7,6 +7,25 @@
 #include <ranges>
 
 namespace tensorad::engine::detail {
+namespace {
+
+// This thread's use of a node's saved tensors.
+class Running {
+ public:
+  explicit Running(Node& node) : node_(&node), lock_(node.mutex) {
+    node.check_saved();
+    node.is_running = true;
+  }
+  Running(const Running&) = delete;
+  Running& operator=(const Running&) = delete;
+  ~Running() { node_->is_running = false; }
+
+ private:
+  Node* node_;
+  std::scoped_lock<std::recursive_mutex> lock_;
+};
+
+}  // namespace
 
 Tensor fitted(Tensor gradient, const Shape& shape, Dtype dtype, Device device) {
   if (gradient.shape() != shape) gradient = sum_to(gradient, shape);
@@ -113,13 +132,10 @@ void Pass::run_node(const Visit& visit, bool retains_graph) {
   {
     // A rule may pass through a NaN that it masks later, so only its results are checked.
     const AnomalyMode suspended(false);
-    std::unique_lock lock(node.mutex, std::defer_lock);
-    if (!node.saved.empty()) {
-      lock.lock();
-      node.check_saved();
-    }
+    std::optional<Running> running;
+    if (!node.saved.empty()) running.emplace(node);
     if (std::ranges::any_of(given_, &Tensor::defined)) node.run(step);
-    if (!retains_graph && lock) node.free_saved();
+    if (!retains_graph && running) node.free_saved();
   }
   note_rule(node.name());
   if (finds_anomalies) find_anomaly("the gradient of " + std::string(node.name()), given, found_);

@@ -70,7 +70,8 @@ void update(const char* label, const TensorOp& formula, const Tensor& x, const N
     return;
   }
   const Tensor result = out_of_place();
-  if (is_floating(result.dtype()) && !is_floating(x.dtype())) {
+  if (result.dtype() != x.dtype() &&
+      (x.dtype() == Dtype::kBool || (is_floating(result.dtype()) && !is_floating(x.dtype())))) {
     fail(Fault::kType, label, ": the result is ", name_of(result.dtype()), ", but the target is ",
          name_of(x.dtype()));
   }
@@ -96,6 +97,7 @@ void Tensor::read_into(void* values, Dtype as, int64_t count) const {
 const Tensor& Tensor::copy_(const Numeric& source) const {
   const Tensor& given = source.tensor;
   check_write("engine.Tensor.copy_", *this, given);
+  if (!given.defined()) detail::check_holds("engine.Tensor.copy_", "value", source.number, dtype());
   const Tensor apart = given.defined() && may_overlap(*this, given) ? Library::copy(given) : given;
   state().storage->note_write();
   if (apart.defined()) {

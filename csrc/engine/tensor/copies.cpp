@@ -38,7 +38,7 @@ void copy_on_device(const Tensor& target, const Tensor& source) {
   const bool is_alike = source.dtype() == target.dtype() && target.is_contiguous();
   if (is_alike && target.device().is_cpu() && source.is_contiguous() &&
       source.numel() == target.numel() && bytes_of(target) < (1 << 18)) {
-    std::memcpy(target.state().data, source.state().data, bytes_of(target));
+    std::memcpy(target.state().data, Library::data(source), bytes_of(target));
   } else if (is_alike && is_floating(target.dtype()) && !source.state().has_negative_stride) {
     map_into(copy, target, source, 0, 0);
   } else {

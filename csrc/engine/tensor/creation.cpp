@@ -9,14 +9,8 @@
 namespace tensorad::engine {
 namespace {
 
+using detail::check_holds;
 using detail::Library;
-
-void check_holds(const char* label, const char* name, double value, Dtype dtype) {
-  if (is_floating(dtype) || dtype == Dtype::kBool) return;
-  const double bound = dtype == Dtype::kInt32 ? 0x1p31 : 0x1p63;
-  if (value == std::trunc(value) && value >= -bound && value < bound) return;
-  fail(Fault::kValue, label, ": ", name_of(dtype), " cannot hold the ", name, " ", value);
-}
 
 Tensor sequence(int64_t count, double start, double step, const Options& options) {
   Tensor result = empty({count}, options);
@@ -43,6 +37,13 @@ Tensor masked(const char* label, const Tensor& x, int64_t diagonal, bool keeps_l
 }
 
 }  // namespace
+
+void detail::check_holds(const char* label, const char* name, double value, Dtype dtype) {
+  if (is_floating(dtype) || dtype == Dtype::kBool) return;
+  const double bound = dtype == Dtype::kInt32 ? 0x1p31 : 0x1p63;
+  if (value == std::trunc(value) && value >= -bound && value < bound) return;
+  fail(Fault::kValue, label, ": ", name_of(dtype), " cannot hold the ", name, " ", value);
+}
 
 Tensor empty(const Shape& shape, const Options& options) {
   Tensor result = Library::empty(shape, options.dtype, options.device);

@@ -163,17 +163,16 @@ Tensor gather(const Tensor& x, int64_t dim, const Tensor& indices) {
 }
 
 Tensor masked_select(const Tensor& x, const Tensor& mask) {
-  if (mask.dtype() != Dtype::kBool || mask.shape() != x.shape().part(0, mask.dim())) {
-    fail(Fault::kIndex, "engine.masked_select: the mask must be bools with the first axes of ",
-         x.shape(), ", but is ", name_of(mask.dtype()), " of shape ", mask.shape());
-  }
+  if (mask.dtype() != Dtype::kBool)
+    fail(Fault::kType, "engine.masked_select: the mask must be bool, but is ",
+         name_of(mask.dtype()));
+  const Shape shape = broadcast(x.shape(), mask.shape());
   std::vector<int64_t> places;
-  for (int64_t place = 0; const int32_t is_set : mask.to_vector<int32_t>()) {
+  for (int64_t place = 0; const int32_t is_set : mask.expand(shape).to_vector<int32_t>()) {
     if (is_set != 0) places.push_back(place);
     ++place;
   }
-  return index_select(x.reshape(Shape{mask.numel()}.then(x.shape().part(mask.dim()))), 0,
-                      tensor(places));
+  return index_select(x.expand(shape).reshape({shape.product()}), 0, tensor(places));
 }
 
 }  // namespace tensorad::engine

@@ -17,6 +17,8 @@ Tensor on_storage(Ref<Storage> storage, void* data, Dtype dtype, const Shape& sh
 Shape row_major_strides(const Shape& shape);
 // It throws for sizes that no tensor can have.
 int64_t checked_count(const Shape& shape, Dtype dtype, Device device);
+// It throws if the dtype is of integers, and the value is not one of them.
+void check_holds(const char* label, const char* name, double value, Dtype dtype);
 // The strides of x when it is broadcast to that shape.
 Shape broadcast_strides(const char* label, const Tensor& x, const Shape& shape);
 

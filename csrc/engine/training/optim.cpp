@@ -122,7 +122,9 @@ void Optimizer::set_learning_rate(double lr) const {
 }
 
 NamedTensors Optimizer::state_dict() const {
-  NamedTensors state{{"lr", rate_}};
+  const std::vector<double> settings{static_cast<double>(method_), settings_.beta1, settings_.beta2,
+                                     settings_.eps, settings_.weight_decay};
+  NamedTensors state{{"lr", rate_}, {"settings", tensor(settings)}};
   for (size_t i = 0; const Parameter& own : parameters_) {
     const std::string number = std::to_string(i++);
     if (own.first_moment.defined()) state[number + ".first_moment"] = own.first_moment;
@@ -133,7 +135,15 @@ NamedTensors Optimizer::state_dict() const {
 }
 
 void Optimizer::load_state_dict(const NamedTensors& state) const {
-  detail::assign_all("engine.optim.Optimizer.load_state_dict", state_dict(), state);
+  constexpr const char* kLoad = "engine.optim.Optimizer.load_state_dict";
+  const NamedTensors own = state_dict();
+  if (state.contains("lr")) check_setting("lr", state.at("lr").item());
+  const Tensor& settings = own.at("settings");
+  if (state.contains("settings") && state.at("settings").to_vector() != settings.to_vector()) {
+    fail(Fault::kValue, kLoad, ": the method, betas or momentum, eps and weight decay are ",
+         settings, ", but the state has ", state.at("settings"));
+  }
+  detail::assign_all(kLoad, own, state);
 }
 
 }  // namespace optim

@@ -16,7 +16,7 @@ class CapturedGraph {
   // It calls `step` once, and none of that work runs. In there, a copy to or from the host throws.
   CapturedGraph(Device device, const std::function<void()>& step);
 
-  // On the current stream.
+  // On the current stream. It throws if a CPU tensor that the step read has since changed.
   void replay() const;
 
  private:

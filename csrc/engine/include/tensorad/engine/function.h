@@ -17,7 +17,9 @@ struct BackwardCall {
 // It enters the tape as one node.
 struct Function {
   std::string name;
-  std::function<Tensors(const Tensors& inputs)> forward;  // it is not recorded
+  // It gets the inputs without their history. It may not change them, nor use another tensor that
+  // requires a gradient.
+  std::function<Tensors(const Tensors& inputs)> forward;
   // A gradient for each input. One that is not needed may be undefined.
   std::function<Tensors(const BackwardCall& call)> backward;
   bool saves_inputs = true;
@@ -30,13 +32,15 @@ struct Function {
 };
 
 enum class Coupling : uint8_t {
-  kElementwise,  // each residual depends on its own unknown alone
+  kElementwise,  // each residual depends on its own unknown alone, which is not checked
   kDense,        // any may depend on any; a backward pass solves n equations on the host
 };
 
 // The x with residual(x, parameters) = 0 that `solve` finds, by any means. Its derivatives, of
 // every order, come from the residual, which has x's shape and is made of the engine's ops.
 // The solution is not checked: where `solve` fails, it should throw or give NaN.
+// With create_graph, the backward pass calls the residual again, and throws if its value has
+// changed.
 Tensor implicit(const std::function<Tensor(const Tensors& parameters)>& solve,
                 const std::function<Tensor(const Tensor& x, const Tensors& parameters)>& residual,
                 const Tensors& parameters, Coupling coupling = Coupling::kDense);

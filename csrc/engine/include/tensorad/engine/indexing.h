@@ -16,7 +16,7 @@ Tensor stack(const Tensors& parts, int64_t dim = 0);
 Tensor index_select(const Tensor& x, int64_t dim, const Tensor& indices);
 // The result has the indices' shape, which is that of x on every other axis.
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& indices);
-// Where the mask, which has x's first axes, is set. It waits for the device.
+// A vector of the elements where the mask is set. The two broadcast. It waits for the device.
 Tensor masked_select(const Tensor& x, const Tensor& mask);
 
 }  // namespace tensorad::engine

@@ -35,7 +35,8 @@ class Optimizer {
   [[nodiscard]] double learning_rate() const { return rate_.item(); }
   void set_learning_rate(double lr) const;  // a captured graph follows it
 
-  // The rate, the moments and the counts of steps. Loading is all or nothing.
+  // The rate, the other settings, the moments and the counts of steps. Loading is all or nothing,
+  // and those other settings must be the same.
   [[nodiscard]] NamedTensors state_dict() const;
   void load_state_dict(const NamedTensors& state) const;
 

@@ -53,6 +53,7 @@ struct TensorState : Counted {
   Ref<Storage> storage;
   Ref<Node> node;  // that made it
   Ref<TensorState> grad;
+  const void* wrapper = nullptr;  // for a language binding, which alone touches it
 };
 
 [[noreturn]] void refuse_undefined();
@@ -158,7 +159,8 @@ using NamedTensors = std::map<std::string, Tensor>;
 struct Numeric {
   Tensor tensor;
   double number = 0;        // if there is no tensor
-  bool is_integer = false;  // by its type
+  bool is_integer = false;  // by its type; a bool is one too
+  bool is_bool = false;
 
   Numeric() = default;
   Numeric(Tensor given) : tensor(std::move(given)) {
@@ -166,7 +168,10 @@ struct Numeric {
   }
   template <class T>
     requires std::is_arithmetic_v<T>
-  Numeric(T given) : number(static_cast<double>(given)), is_integer(std::is_integral_v<T>) {
+  Numeric(T given)
+      : number(static_cast<double>(given)),
+        is_integer(std::is_integral_v<T>),
+        is_bool(std::same_as<T, bool>) {
     if constexpr (std::is_integral_v<T> && sizeof(T) == 8) {
       if (static_cast<long double>(given) != number)
         fail(Fault::kValue, "engine: float64 cannot hold ", given, "; pass it as a tensor");
