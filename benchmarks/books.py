@@ -26,24 +26,34 @@ class Bonds(NamedTuple):
     terms: tuple[np.ndarray, np.ndarray] | None = None  # maturities and coupons
 
 
-def _priced(book: tad.bonds.Book, times: np.ndarray, flows: np.ndarray) -> Bonds:
-    spreads = np.random.default_rng(1).uniform(0, 0.05, (len(book), 1))
-    prices = (flows * np.exp(-(np.interp(times, KNOTS, ZERO_RATES) + spreads) * times)).sum(1)
-    arrays = (times, flows, spreads[:, 0], prices, KNOTS, ZERO_RATES)
-    return Bonds(book, *(torch.tensor(x, device=book.device) for x in arrays))
+def _priced(book: tad.bonds.Book, times: Tensor, flows: Tensor) -> Bonds:
+    drawn = np.random.default_rng(1).uniform(0, 0.05, len(book))
+    spreads, knots, rates = (
+        torch.tensor(x, device=book.device) for x in (drawn, KNOTS, ZERO_RATES)
+    )
+    yields = gathered_rates(times, knots, rates) + spreads[:, None]
+    prices = (flows * torch.exp(-yields * times)).sum(1)
+    return Bonds(book, times, flows, spreads, prices, knots, rates)
 
 
 def uneven_bonds(size: int, device: torch.device) -> Bonds:
     """1 to 60 flows each, in random order of length, and no two on the same date."""
     rng = np.random.default_rng(0)
-    first, counts = rng.uniform(0.01, 0.5, (size, 1)), rng.integers(1, MOST_FLOWS + 1, (size, 1))
-    j = np.arange(MOST_FLOWS)
-    times = first + 0.5 * j + rng.integers(0, 4, (size, MOST_FLOWS)) / 365
-    flows = (j < counts) * rng.uniform(0.25, 4, (size, 1)) + 100.0 * (j == counts - 1)
-    flat = (torch.tensor(x[j < counts], device=device) for x in (times, flows))
-    return _priced(
-        tad.bonds.Book.from_cashflows(*flat, np.append(0, counts.cumsum())), times, flows
+    first, counts, days, coupons = (
+        torch.as_tensor(x, device=device)
+        for x in (
+            rng.uniform(0.01, 0.5, (size, 1)),
+            rng.integers(1, MOST_FLOWS + 1, (size, 1)),
+            rng.integers(0, 4, (size, MOST_FLOWS)),
+            rng.uniform(0.25, 4, (size, 1)),
+        )
     )
+    j = torch.arange(MOST_FLOWS, device=device)
+    times = first + 0.5 * j + days.double() / 365
+    flows = (j < counts) * coupons + 100.0 * (j == counts - 1)
+    offsets = np.append(0, counts.cpu().numpy().cumsum())
+    book = tad.bonds.Book.from_cashflows(times[j < counts], flows[j < counts], offsets)
+    return _priced(book, times, flows)
 
 
 def dated_bonds(size: int, device: torch.device) -> Bonds:
@@ -55,7 +65,8 @@ def dated_bonds(size: int, device: torch.device) -> Bonds:
     times = np.maximum((dates - SETTLEMENT).astype(float), 0) / 365
     flows = (times > 0) * 50 * coupons[:, None] + 100.0 * (np.arange(MOST_FLOWS) == 0)
     book = tad.bonds.Book.from_terms(SETTLEMENT, dates[:, 0], coupons, device=device)
-    return _priced(book, times, flows)._replace(terms=(dates[:, 0], coupons))
+    padded = (torch.tensor(x, device=device) for x in (times, flows))
+    return _priced(book, *padded)._replace(terms=(dates[:, 0], coupons))
 
 
 def gathered_rates(times: Tensor, knots: Tensor, rates: Tensor) -> Tensor:

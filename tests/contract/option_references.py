@@ -53,4 +53,6 @@ def heston(v0, kappa, theta, xi, rho, is_put, **terms):
     exponent = (kappa * theta * by_drift + v0 * by_v0) / (xi * xi)
     phase = exponent.imag + u * torch.log(asset / cash)[..., None]
     integral = (2 * step * exponent.real.exp() / t.cosh() * phase.cos()).sum(-1)
-    return torch.where(is_put == 1, cash, asset) - (asset * cash).sqrt() * integral / math.pi
+    covered = (asset * cash).sqrt() * integral / math.pi
+    covered = torch.where(terms["maturity"] == 0, torch.minimum(asset, cash), covered)
+    return torch.where(is_put == 1, cash, asset) - covered
