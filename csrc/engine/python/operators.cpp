@@ -50,7 +50,7 @@ void bind_in_place(nb::class_<Tensor>& tensor, const char* name) {
     const auto& storage = x.state().storage;
     const bool is_alone = x.reference().is_sole() && storage.is_sole() && !storage->is_foreign;
     const Tensor result = kOp(x, other);
-    const auto kind = [](Dtype own) { return is_floating(own) ? 2 : own == Dtype::kBool ? 0 : 1; };
+    const auto kind = [](Dtype own) { return std::pair(is_floating(own), own != Dtype::kBool); };
     if (kind(result.dtype()) > kind(x.dtype())) {
       fail(Fault::kType, "engine: the result is ", name_of(result.dtype()), ", but the target is ",
            name_of(x.dtype()));

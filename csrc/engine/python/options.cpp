@@ -5,7 +5,9 @@ namespace tensorad::engine::python {
 
 using namespace mc;
 
+namespace {
 enum class Sampler : uint8_t { kPseudo, kSobol };
+}  // namespace
 
 template <>
 inline constexpr auto kNames<Sampler> = names("sampler", "pseudo", "sobol");

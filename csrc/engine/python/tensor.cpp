@@ -78,7 +78,7 @@ Lookup looked_up(const Tensor& x, nb::handle key) {
       found.view = found.view.slice(axis++, slice_of(part));
     } else if (as_places(part).defined()) {
       found.axis = std::exchange(axis, axis + axes_of(found.places));
-    } else if (!PyBool_Check(part.ptr()) && PyIndex_Check(part.ptr()) &&
+    } else if (!PyBool_Check(part.ptr()) && PyIndex_Check(part.ptr()) != 0 &&
                nb::try_cast(part, index)) {
       found.view = found.view.select(axis, index);
     } else {

@@ -77,7 +77,7 @@ void bind_layers(nb::module_ module) {
       .def_prop_ro("layers", [](const Sequential& x) { return x.layers(); });
 }
 
-void bind_optimisers(nb::module_ module) {
+void bind_optimisers(nb::handle module) {
   using namespace optim;
   nb::class_<Optimizer>(module, "Optimizer")
       .def("zero_grad", &Optimizer::zero_grad)

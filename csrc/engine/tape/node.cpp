@@ -67,14 +67,14 @@ void Node::settle(Chunk* chunk, std::byte* room, size_t edge_count, size_t saved
   chunk_ = chunk;
   edges = {reinterpret_cast<Edge*>(room), edge_count};
   saved = {reinterpret_cast<Saved*>(room + edges.size_bytes()), saved_count};
-  std::uninitialized_default_construct(edges.begin(), edges.end());
-  std::uninitialized_default_construct(saved.begin(), saved.end());
+  std::ranges::uninitialized_default_construct(edges);
+  std::ranges::uninitialized_default_construct(saved);
   output_count = outputs;
 }
 
 Node::~Node() {
-  std::destroy(edges.begin(), edges.end());
-  std::destroy(saved.begin(), saved.end());
+  std::ranges::destroy(edges);
+  std::ranges::destroy(saved);
 }
 
 template <>
@@ -99,6 +99,7 @@ void Node::adopt(const Tensor& result, int output) {
   own.requires_grad = true;
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): the span is of its own memory
 void Node::save(size_t place, const Tensor& tensor, int output) {
   if (!tensor.defined()) return;
   saved[place] = {output < 0 ? tensor : tensor.detach(), tensor.state().storage->changes(), output};

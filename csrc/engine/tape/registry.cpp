@@ -6,6 +6,7 @@ namespace tensorad::engine {
 const std::vector<RuleInfo>& rules() {
   static const std::vector<RuleInfo> all = [] {
     std::vector<RuleInfo> list;
+    list.reserve(detail::kMoveNames.size() + tensor_ops().size());
     for (const std::string_view name : detail::kMoveNames)
       list.push_back({std::string(name), Family::kView, {}});
     for (const TensorOp& op : tensor_ops()) {

@@ -10,7 +10,7 @@ namespace {
 
 ByAxis from_last(const Shape& shape) {
   ByAxis sizes{1, 1, 1, 1, 1, 1, 1, 1};
-  std::reverse_copy(shape.begin(), shape.end(), sizes.begin());
+  std::ranges::reverse_copy(shape, sizes.begin());
   return sizes;
 }
 

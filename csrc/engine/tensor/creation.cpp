@@ -30,9 +30,10 @@ Tensor masked(const char* label, const Tensor& x, int64_t diagonal, bool keeps_l
   const int64_t rows = x.size(-2);
   const int64_t columns = x.size(-1);
   diagonal = std::clamp(diagonal, -rows, columns);
-  const Tensor is_kept = keeps_lower
-                             ? detail::Frontend::is_lower(rows, columns, diagonal, x)
-                             : detail::Frontend::is_lower(columns, rows, -diagonal, x).transpose();
+  const Shape sizes = keeps_lower ? Shape{rows, columns} : Shape{columns, rows};
+  const Tensor lower =
+      detail::Frontend::is_lower(sizes[0], sizes[1], keeps_lower ? diagonal : -diagonal, x);
+  const Tensor is_kept = keeps_lower ? lower : lower.transpose();
   return is_floating(x.dtype()) ? where(is_kept, x, 0) : (x * is_kept).to(x.dtype());
 }
 

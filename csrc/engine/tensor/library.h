@@ -61,6 +61,7 @@ struct Library {
     x.state().strides = row_major_strides(shape);
   }
 
+  // NOLINTBEGIN(misc-no-recursion): a transfer first makes its source dense, on its own device
   static Tensor converted(const Tensor& x, const Shape& shape, Dtype dtype, Device device) {
     Tensor result = empty(shape, dtype, device);
     copy_into(result, x);
@@ -71,6 +72,7 @@ struct Library {
   static Tensor dense(const Tensor& x, const Shape& shape) {
     return x.is_contiguous() && x.shape() == shape ? x : converted(x, shape, x.dtype(), x.device());
   }
+  // NOLINTEND(misc-no-recursion)
   static Tensor dense(const Tensor& x, const std::vector<int64_t>& sizes) {
     return dense(x, Shape(sizes));
   }

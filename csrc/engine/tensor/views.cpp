@@ -171,13 +171,14 @@ Tensor Tensor::clone() const {
 
 Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(); }
 
-Tensor Tensor::to(Dtype to) const {
-  return to == dtype() ? *this : recorded(Move::kCast, Library::cast(*this, to), *this, kAsGiven);
+Tensor Tensor::to(Dtype target) const {
+  return target == dtype() ? *this
+                           : recorded(Move::kCast, Library::cast(*this, target), *this, kAsGiven);
 }
 
-Tensor Tensor::to(Device to) const {
-  if (to == device()) return *this;
-  return recorded(Move::kTransfer, Library::converted(*this, shape(), dtype(), to), *this,
+Tensor Tensor::to(Device target) const {
+  if (target == device()) return *this;
+  return recorded(Move::kTransfer, Library::converted(*this, shape(), dtype(), target), *this,
                   kAsGiven);
 }
 

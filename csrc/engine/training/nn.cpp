@@ -1,6 +1,7 @@
 #include <tensorad/engine/nn.h>
 
 #include <cmath>
+#include <numbers>
 
 #include "engine/training/state.h"
 
@@ -22,7 +23,7 @@ void initialise(const Tensor& weight, Scheme scheme, double gain, Generator& gen
   const int64_t fan =
       (weight.size(1) + (is_he ? 0 : weight.size(0))) * weight.shape().part(2).product();
   const double deviation = gain * std::sqrt(2 / static_cast<double>(fan));
-  const double bound = std::sqrt(3.0) * deviation;
+  const double bound = std::numbers::sqrt3 * deviation;
   const NoGrad no_grad;
   weight.copy_(scheme == Scheme::kHeNormal || scheme == Scheme::kXavierNormal
                    ? normal(weight.shape(), 0, deviation, options_of(weight), generator)

@@ -20,7 +20,7 @@ struct Parameters {
 struct CountSteps : Parameters {
   TENSORAD_INLINE void operator()(int64_t /*row*/, int64_t item, int /*count*/) const {
     double* progress = of[item].progress;
-    progress[0] += 1;
+    progress[0] += 1;  // NOLINT(clang-analyzer-core.NullDereference): AdamW always has one
     progress[1] = 1 / (1 - std::pow(rule.first_decay, progress[0]));
     progress[2] = 1 / std::sqrt(1 - std::pow(rule.second_decay, progress[0]));
   }

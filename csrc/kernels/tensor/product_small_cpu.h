@@ -14,7 +14,7 @@ template <class T>
 class SmallProduct {
   using V = Lanes<T>;
   static constexpr int kRows = kRegisterBytes == 64 ? 8 : 4;
-  static constexpr int kLanes = kChunk<T>;
+  static constexpr int64_t kLanes = kChunk<T>;
 
  public:
   static bool suits(const Product& job) {
@@ -49,7 +49,7 @@ class SmallProduct {
     const Product job = job_;  // which no store can change
     V bias[kAcross];
     unrolled<kAcross>([&]<int kI> {
-      const int count = smaller(kLanes, width - (kI * kLanes));
+      const int count = smaller<int>(kLanes, width - (kI * kLanes));
       pack(top.sample, top.column + (kI * kLanes), count, panel_ + (kI * kLanes), kAcross * kLanes);
       job.add_bias<T>({top.sample, 0, top.column + (kI * kLanes)}, count, bias + kI);
     });
@@ -61,7 +61,7 @@ class SmallProduct {
         unrolled<kAcross>([&]<int kI> {
           V total = sums[i][kI] + bias[kI];
           job.activate<T>(&total);
-          store_first(result + (kI * kLanes), smaller(kLanes, width - (kI * kLanes)), total);
+          store_first(result + (kI * kLanes), smaller<int>(kLanes, width - (kI * kLanes)), total);
         });
       }
     }
@@ -92,7 +92,7 @@ class SmallProduct {
     const int64_t step = a.depth_stride;
     for (int64_t left = job_.depth, offset = 0; left > 0; left -= kStretch<T>) {
       Patch<kAcross> patch;
-      for (int64_t k = smaller<int64_t>(left, kStretch<T>); k > 0; --k, offset += step) {
+      for (auto k = smaller<int64_t>(left, kStretch<T>); k > 0; --k, offset += step) {
         unrolled<kAcross>([&]<int kI> {
           V column;
           std::memcpy(&column.v, columns, sizeof(column));

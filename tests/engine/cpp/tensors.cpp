@@ -21,7 +21,7 @@ TEST_F(Engine, SlicesTakeAnyIntegers) {
   expect_error([&] { static_cast<void>(x.slice(0, {.step = 0})); }, "step");
   expect_error([&] { static_cast<void>(x[Limits::min()]); }, "range");
   expect_error([&] { static_cast<void>(x.reshape({Limits::max(), 4, -1})); }, "");
-  EXPECT_THROW(empty({Limits::max(), Limits::max()}), OutOfMemory);
+  expect_error([&] { static_cast<void>(empty({Limits::max(), Limits::max()})); }, "out of memory");
 }
 
 TEST_F(Engine, ABufferLivesAsLongAsItsLastView) {

@@ -85,16 +85,16 @@ class Tensor {
   [[nodiscard]] Tensor permute(const Shape& axes) const;
   [[nodiscard]] Tensor transpose(int64_t a = -2, int64_t b = -1) const;
   // One size may be -1. It copies only if no strides can give that shape.
-  [[nodiscard]] Tensor reshape(const Shape& shape) const;
+  [[nodiscard]] Tensor reshape(const Shape& sizes) const;
   [[nodiscard]] Tensor squeeze(int64_t axis) const;
   [[nodiscard]] Tensor unsqueeze(int64_t axis) const;
-  [[nodiscard]] Tensor expand(const Shape& shape) const;  // -1 keeps a size
+  [[nodiscard]] Tensor expand(const Shape& sizes) const;  // -1 keeps a size
 
   // Differentiable copies. All but clone give the tensor itself if it already suits.
   [[nodiscard]] Tensor clone() const;
   [[nodiscard]] Tensor contiguous() const;
-  [[nodiscard]] Tensor to(Dtype dtype) const;
-  [[nodiscard]] Tensor to(Device device) const;
+  [[nodiscard]] Tensor to(Dtype target) const;
+  [[nodiscard]] Tensor to(Device target) const;
 
   // These wait for the device, and convert to T.
   template <class T = double>
@@ -147,7 +147,7 @@ class Tensor {
       fail(Fault::kIndex, "engine: a tensor of shape ", shape(), " has no axis ", axis);
     return axis < 0 ? axis + dim() : axis;
   }
-  void read_into(void* values, Dtype dtype, int64_t count) const;
+  void read_into(void* values, Dtype as, int64_t count) const;
 
   detail::Ref<detail::TensorState> state_;
 };
