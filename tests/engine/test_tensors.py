@@ -189,6 +189,42 @@ def test_matrix_types(device):
         np.testing.assert_allclose((matrix @ other).tolist(), np.array(rows) @ other.tolist())
 
 
+@pytest.mark.sanitizer
+def test_dense_forms_keep_an_infinity_in_its_place(device):
+    def placed(*values):
+        return engine.tensor(values, device=device)
+
+    inf, nan = np.inf, np.nan
+    for matrix, rows in [
+        (engine.DiagonalMatrix(placed(inf, 2)), [[inf, 0], [0, 2]]),
+        (engine.BandedMatrix(placed([nan, inf], [3, 4], [5, nan]), 1), [[3, inf], [5, 4]]),
+        (engine.TriangularMatrix(placed(1.0, inf, 3), False), [[1, 0], [inf, 3]]),
+        (
+            engine.TriangularMatrix(placed([1.0, inf, 3], [4, 5, 6]), True),
+            [[[1, inf], [0, 3]], [[4, 5], [0, 6]]],
+        ),
+        (engine.CooMatrix(placed([0, 0], [2, 1]), placed(-inf, 2), 1, 3), [[0, 2, -inf]]),
+    ]:
+        assert matrix.dense().tolist() == rows
+
+
+def test_dense_form_gives_its_entries_their_gradients(device):
+    bands = engine.tensor(np.ones((2, 3)), "float64", device, requires_grad=True)
+    weights = engine.tensor(np.arange(1, 10).reshape(3, 3), "float64", device)
+    (engine.BandedMatrix(bands, 1).dense() * weights).sum().backward()
+    assert bands.grad.tolist() == [[0, 2, 6], [1, 5, 9]]
+
+
+def test_dense_form_refuses_what_is_no_matrix(device):
+    entries = engine.ones((2,), device=device)
+    with pytest.raises(ValueError, match="packed triangle"):
+        engine.TriangularMatrix(entries, False).dense()
+    with pytest.raises(ValueError, match="bands are"):
+        engine.BandedMatrix(entries, 0).dense()
+    with pytest.raises(IndexError, match=r"entry 1 is at \(0, 3\)"):
+        engine.CooMatrix(engine.tensor([[0, 0], [1, 3]], device=device), entries, 2, 3).dense()
+
+
 def seeded(device):
     return {"device": device, "generator": engine.Generator(7)}
 

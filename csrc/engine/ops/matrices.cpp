@@ -1,8 +1,10 @@
+#include <tensorad/engine/indexing.h>
 #include <tensorad/engine/matrices.h>
 
 #include <cmath>
 
 #include "engine/ops/arguments.h"
+#include "engine/tensor/library.h"
 #include "kernels/tensor/modes.h"
 
 namespace tensorad::engine {
@@ -33,9 +35,25 @@ Tensor applied(const Tensor& matrix, int own, const Tensor& other, Run run) {
   return result.reshape(batch.then({result.size(1)}).then(other.shape().part(1).part(-1)));
 }
 
-template <class Matrix>
-Tensor times_identity(const Matrix& matrix, int64_t size, const Tensor& entries) {
-  return matmul(matrix, eye(size, {}, options_of(entries)));
+// As int64.
+Tensor checked_indices(const char* label, const CooMatrix& matrix) {
+  const auto& [indices, values, rows, columns] = matrix;
+  if (indices.dtype() != Dtype::kInt64 && indices.dtype() != Dtype::kInt32) {
+    fail(Fault::kType, label, ": indices must be int64 or int32, but are ",
+         name_of(indices.dtype()));
+  }
+  if (values.dim() == 0 || indices.shape() != Shape{2, values.size(-1)})
+    detail::mismatch(label, "it takes [2, entries] and [..., entries]", {indices, values});
+  return indices.to(Dtype::kInt64);
+}
+
+// Adds entries[..., k] to element places[k] of a row-major matrix of zeros. A product with the
+// identity would spread an infinity along its row, as NaN.
+Tensor spread(const Tensor& entries, const std::vector<int64_t>& places, const Shape& shape) {
+  const Tensor rows = tensor(places, {Dtype::kInt64, entries.device()});
+  const CooMatrix column{stack({rows, zeros_like(rows)}), entries, shape.product(), 1};
+  return matmul(column, ones({1}, options_of(entries)))
+      .reshape(entries.shape().part(0, -1).then(shape));
 }
 
 }  // namespace
@@ -80,20 +98,12 @@ Tensor matmul(const TriangularMatrix& matrix, const Tensor& other) {
 }
 
 Tensor matmul(const CooMatrix& matrix, const Tensor& other) {
-  const auto& [indices, values, rows, columns] = matrix;
-  if (indices.dtype() != Dtype::kInt64 && indices.dtype() != Dtype::kInt32) {
-    fail(Fault::kType, "ops.coo_matmul: indices must be int64 or int32, but are ",
-         name_of(indices.dtype()));
-  }
-  if (values.dim() == 0 || indices.shape() != Shape{2, values.size(-1)})
-    detail::mismatch("ops.coo_matmul", "it takes [2, entries] and [..., entries]",
-                     {indices, values});
-  if (columns != length_of(other)) {
-    fail(Fault::kValue, "ops.coo_matmul: the matrix has ", columns,
+  const Tensor places = checked_indices("ops.coo_matmul", matrix);
+  if (matrix.columns != length_of(other)) {
+    fail(Fault::kValue, "ops.coo_matmul: the matrix has ", matrix.columns,
          " columns, but other has shape ", other.shape());
   }
-  const Tensor places = indices.to(Dtype::kInt64);
-  return applied(values, 1, other, [&](const Tensor& a, const Tensor& x) {
+  return applied(matrix.values, 1, other, [&](const Tensor& a, const Tensor& x) {
     return call(tensor_op<"_sparse_product">(),
                 {a, x, places[0].expand(a.shape()), places[1].expand(a.shape())}, {},
                 detail::letters("l", {matrix.rows}));
@@ -109,17 +119,56 @@ Tensor dense(const DiagonalMatrix& matrix) {
 }
 
 Tensor dense(const BandedMatrix& matrix) {
-  return times_identity(matrix, matrix.bands.size(-1), matrix.bands);
+  const Tensor& bands = matrix.bands;
+  if (bands.dim() < 2 || bands.size(-2) == 0)
+    detail::mismatch("engine.dense", "bands are [..., diagonals, n]", {bands});
+  const int64_t diagonals = bands.size(-2);
+  const int64_t n = bands.size(-1);
+  detail::checked_range("engine.dense", "upper", matrix.upper, 0, diagonals - 1);
+  detail::checked_count({n, n}, bands.dtype(), bands.device());
+  std::vector<int64_t> stored;
+  std::vector<int64_t> places;
+  for (int64_t entry = 0; entry < diagonals * n; ++entry) {
+    const int64_t column = entry % n;
+    const int64_t row = column + (entry / n) - matrix.upper;
+    if (row < 0 || row >= n) continue;
+    stored.push_back(entry);
+    places.push_back((row * n) + column);
+  }
+  const Tensor entries = bands.reshape(bands.shape().part(0, -2).then({diagonals * n}));
+  return spread(index_select(entries, -1, tensor(stored)), places, {n, n});
 }
 
 Tensor dense(const TriangularMatrix& matrix) {
-  const auto size =
-      static_cast<int64_t>(std::sqrt(2.0 * static_cast<double>(matrix.packed.size(-1))));
-  return times_identity(matrix, size, matrix.packed);
+  const Tensor& packed = matrix.packed;
+  const int64_t count = packed.dim() > 0 ? packed.size(-1) : 0;
+  const auto n = static_cast<int64_t>(std::sqrt(2.0 * static_cast<double>(count)));
+  if (packed.dim() == 0 || n * (n + 1) / 2 != count)
+    detail::mismatch("engine.dense", "a packed triangle is [..., n (n + 1) / 2]", {packed});
+  std::vector<int64_t> places;
+  places.reserve(count);
+  for (int64_t row = 0; row < n; ++row) {
+    for (int64_t column = matrix.upper ? row : 0; column < (matrix.upper ? n : row + 1); ++column)
+      places.push_back((row * n) + column);
+  }
+  return spread(packed, places, {n, n});
 }
 
 Tensor dense(const CooMatrix& matrix) {
-  return times_identity(matrix, matrix.columns, matrix.values);
+  const auto indices = checked_indices("engine.dense", matrix).to_vector<int64_t>();
+  const Shape shape{matrix.rows, matrix.columns};
+  detail::checked_count(shape, matrix.values.dtype(), matrix.values.device());
+  std::vector<int64_t> places(indices.size() / 2);
+  for (size_t k = 0; k < places.size(); ++k) {
+    const int64_t row = indices[k];
+    const int64_t column = indices[places.size() + k];
+    if (row < 0 || row >= matrix.rows || column < 0 || column >= matrix.columns) {
+      fail(Fault::kIndex, "engine.dense: entry ", k, " is at (", row, ", ", column,
+           "), outside shape ", shape);
+    }
+    places[k] = (row * matrix.columns) + column;
+  }
+  return spread(matrix.values, places, shape);
 }
 
 Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool left,

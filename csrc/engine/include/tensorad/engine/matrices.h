@@ -39,6 +39,7 @@ Tensor matmul(const BandedMatrix& matrix, const Tensor& other);
 Tensor matmul(const TriangularMatrix& matrix, const Tensor& other);
 Tensor matmul(const CooMatrix& matrix, const Tensor& other);
 
+// Differentiable in the entries. That of a CooMatrix waits for the device.
 Tensor dense(const IdentityMatrix& matrix);
 Tensor dense(const DiagonalMatrix& matrix);
 Tensor dense(const BandedMatrix& matrix);
