@@ -98,20 +98,23 @@ def test_sobol_refuses_what_is_past_its_range():
 
 
 ENDLESS = """
-import signal, torch, tensorad_torch as tad
+import signal
+from {package} import mc
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGALRM, lambda *_: print("running", flush=True))
-for payoff in (tad.mc.Asian(100), tad.mc.Lookback()):
+for payoff in (mc.Asian(100), mc.Lookback()):
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.5)
-        tad.mc.price(tad.mc.GBM(100, 0, 0.2), payoff, 1, paths=2**40, steps=252)
+        mc.price(mc.GBM(100, 0, 0.2), payoff, 1, paths=2**40, steps=252)
     except KeyboardInterrupt:
-        print(tad.mc.price(tad.mc.GBM(100, 0, 0), tad.mc.European(90), 1, paths=9).value.item())
+        print(mc.price(mc.GBM(100, 0, 0), mc.European(90), 1, paths=9).value.item())
 """
 
 
-def test_ctrl_c_ends_a_long_run_and_other_signals_do_not():
-    command, root = [sys.executable, "-u", "-c", ENDLESS], Path(__file__).parent.parent
+@pytest.mark.parametrize("package", ["tensorad_torch", "tensorad_torch.engine"])
+def test_ctrl_c_ends_a_long_run_and_other_signals_do_not(package):
+    command = [sys.executable, "-u", "-c", ENDLESS.format(package=package)]
+    root = Path(__file__).parent.parent
     with subprocess.Popen(
         ["timeout", "--foreground", "120", *command], cwd=root, stdout=subprocess.PIPE, text=True
     ) as process:

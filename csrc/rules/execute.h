@@ -65,11 +65,13 @@ void place_in_jacobian(const Op& op, const Arguments<Tensor>& arguments,
 }
 
 template <class L>
-void launch_or_spoil(Kernel* kernel, const Op& op, const Call& call,
-                     const Operands<typename L::Tensor>& results) {
+void launch_or_spoil(const typename L::Launch& launch, Kernel* kernel, const Op& op,
+                     const Call& call, const Operands<typename L::Tensor>& results) {
   try {
     kernel(call);
-  } catch (const Interrupted&) {  // the front end raises on return, so no caller should see these
+  } catch (const Interrupted&) {
+    launch.throw_interruption();
+    // The front end raises on return, so no caller should see these.
     for (const Slot& slot : op.results) {
       const auto& result = results[slot.position];
       const Kind kind = slot.operand.kind;
@@ -114,7 +116,7 @@ Operands<typename L::Tensor> execute(const Op& op, const Arguments<typename L::T
       call.results[slot.position] = {L::data(result), result.numel() / call.batch, 1};
   }
   if (call.batch > 0) {
-    launch_or_spoil<L>(kernel_for(*op.function->kernels, device, on_dual_numbers), op, call,
+    launch_or_spoil<L>(launch, kernel_for(*op.function->kernels, device, on_dual_numbers), op, call,
                        results);
   }
   for (auto& result : results) {

@@ -7,7 +7,8 @@
 //   dtype(x), dtype_name(x)                    the first is empty for a dtype that we do not have
 //   data(x), number(x), empty(sizes, dtype, device), set_shape(new tensor, shape)
 //   cast(x, dtype), copy(x), dense(x, sizes), fill(x, number)     dense broadcasts
-//   Launch(device)                             makes it current; context(is_interruptible), tf32()
+//   Launch(device)                             makes it current; context(is_interruptible), tf32(),
+//                                              throw_interruption(), which may return
 #pragma once
 
 #include <sstream>

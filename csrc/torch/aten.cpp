@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "torch/interrupts.h"
 #include "torch/tensor/stack.h"
 #include "torch/threads.h"
 
@@ -61,7 +62,7 @@ Context Aten::Launch::context(bool is_interruptible) {
     watch_.emplace();
     context.interrupted = [](void* owner) {
       auto& watch = static_cast<Launch*>(owner)->watch_;
-      return watch && watch->interrupted();
+      return watch && watch->interrupted(signal_handler_raised);
     };
   }
 #ifdef TENSORAD_WITH_CUDA

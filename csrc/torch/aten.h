@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "core/interrupt_watch.h"
 #include "kernels/tensor/call.h"
-#include "torch/interrupts.h"
 
 namespace tensorad::torch_frontend {
 
@@ -61,6 +61,7 @@ struct Aten {
     explicit Launch(Device device) : device_(device), guard_(device) {}
 
     Context context(bool is_interruptible);
+    static void throw_interruption() {}  // Python raises it on return
     static Tf32 tf32();
 
    private:

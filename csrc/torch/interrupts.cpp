@@ -19,32 +19,20 @@ int raise_again(void* /*argument*/) {
   return -1;
 }
 
-bool on_main_thread() {
-  thread_local const bool is_main = gettid() == getpid();
-  return is_main;
-}
-
 }  // namespace
 
 void set_python_hooks(const PythonHooks& hooks) { python = hooks; }
 
-bool InterruptWatch::interrupted() {
-  if (interrupted_.load(std::memory_order_relaxed)) return true;
-  if (python.check_signals == nullptr || !on_main_thread()) return false;
-  const auto now = std::chrono::steady_clock::now();
-  if (now < next_look_) return false;
-  const bool first = next_look_ == decltype(next_look_)();
-  next_look_ = now + std::chrono::milliseconds(50);
-  if (first) return false;  // a short call never waits for Python's lock
-
+bool signal_handler_raised() {
+  if (python.check_signals == nullptr || gettid() != getpid()) return false;
   const int state = python.acquire_lock();
-  if (python.check_signals() != 0) {
+  const bool has_raised = python.check_signals() != 0;
+  if (has_raised) {
     python.fetch_error(&raised.type, &raised.value, &raised.traceback);
     python.add_pending_call(raise_again, nullptr);
-    interrupted_ = true;
   }
   python.release_lock(state);
-  return interrupted_;
+  return has_raised;
 }
 
 }  // namespace tensorad::torch_frontend

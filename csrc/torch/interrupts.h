@@ -1,9 +1,6 @@
 // Lets Ctrl-C end a long CPU kernel, although the library does not link Python.
 #pragma once
 
-#include <atomic>
-#include <chrono>
-
 namespace tensorad::torch_frontend {
 
 // Functions of Python's stable ABI, which the Python package passes in.
@@ -18,16 +15,8 @@ struct PythonHooks {
 
 void set_python_hooks(const PythonHooks& hooks);
 
-// Runs Python's signal handlers during one call. If a handler raises, the call ends early, and
-// Python raises the same exception as soon as it has control again.
-class InterruptWatch {
- public:
-  // Any thread may ask. Only the main thread looks for signals, and only now and then.
-  bool interrupted();
-
- private:
-  std::atomic<bool> interrupted_ = false;
-  std::chrono::steady_clock::time_point next_look_;
-};
+// On the main thread, runs Python's signal handlers. If one raises, Python raises the same
+// exception as soon as it has control again.
+bool signal_handler_raised();
 
 }  // namespace tensorad::torch_frontend

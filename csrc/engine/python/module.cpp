@@ -1,4 +1,6 @@
 // The Python module, and its exceptions.
+#include <unistd.h>
+
 #include "engine/python/binding.h"
 
 namespace tensorad::engine::python {
@@ -22,10 +24,17 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+void run_signal_handlers() {
+  if (gettid() != getpid()) return;  // only the main thread has them
+  const nb::gil_scoped_acquire lock;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 void bind_all(nb::module_& module) {
   module.attr("__name__") = "tensorad_torch.engine";  // where users find its names
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
+  set_interrupt_check(run_signal_handlers);
   nb::class_<Tensor> tensor = bind_tensor(module);
   bind_exchange(module, tensor);
   bind_creation(module);

@@ -1,4 +1,4 @@
-// What the engine lends to kernels: threads, workspace and a stream.
+// What the engine lends to kernels: threads, workspace, a stream and a way to be interrupted.
 #include <exception>
 
 #include "engine/tensor/library.h"
@@ -12,6 +12,7 @@ namespace {
 
 std::atomic<int> chosen_threads = 0;
 std::atomic<bool> allows_tf32 = false;
+std::atomic<void (*)()> interrupt_check = nullptr;
 
 void parallel_for(int64_t tasks, Context::Task task, const void* closure) {
   std::exception_ptr failure;
@@ -48,16 +49,37 @@ int thread_count() {
 
 void allow_tf32(bool is_allowed) { allows_tf32 = is_allowed; }
 
+void set_interrupt_check(void (*check)()) { interrupt_check = check; }
+
 namespace detail {
 
-Context Library::Launch::context(bool /*is_interruptible*/) {
+bool Library::Launch::check_throws() {
+  try {
+    if (const auto check = interrupt_check.load()) check();
+    return false;
+  } catch (...) {
+    interruption_ = std::current_exception();
+    return true;
+  }
+}
+
+Context Library::Launch::context(bool is_interruptible) {
   const auto take = [](void* owner, size_t bytes) -> void* {
     auto& own = *static_cast<Launch*>(owner);
     Ref<Storage>& storage = own.first_ ? own.workspace_.emplace_back() : own.first_;
     storage = allocate_storage(own.device_, bytes);
     return storage->block.data;
   };
-  return {device_.is_cpu() ? nullptr : Queue::current(device_).stream(), this, take, parallel_for};
+  if (!device_.is_cpu()) return {Queue::current(device_).stream(), this, take, parallel_for};
+  Context context{nullptr, this, take, parallel_for};
+  if (is_interruptible) {
+    watch_.emplace();
+    context.interrupted = [](void* owner) {
+      auto& own = *static_cast<Launch*>(owner);
+      return own.watch_ && own.watch_->interrupted([&] { return own.check_throws(); });
+    };
+  }
+  return context;
 }
 
 Tf32 Library::Launch::tf32() { return {allows_tf32, allows_tf32}; }

@@ -4,6 +4,10 @@
 
 #include <tensorad/engine/tensor.h>
 
+#include <exception>
+#include <optional>
+
+#include "core/interrupt_watch.h"
 #include "engine/memory/storage.h"
 #include "kernels/arrays/calls.h"
 #include "rules/library.h"
@@ -83,13 +87,18 @@ struct Library {
     explicit Launch(Device device) : device_(device), guard_(device) {}
 
     Context context(bool is_interruptible = false);
+    [[noreturn]] void throw_interruption() const { std::rethrow_exception(interruption_); }
     static Tf32 tf32();
 
    private:
+    bool check_throws();
+
     Device device_;
     gpu::Guard guard_;
     Ref<Storage> first_;  // most kernels take no more
     std::vector<Ref<Storage>> workspace_;
+    std::optional<InterruptWatch> watch_;
+    std::exception_ptr interruption_;
   };
 };
 

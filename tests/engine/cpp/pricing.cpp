@@ -48,5 +48,20 @@ TEST_F(Engine, EarlyExerciseAddsValue) {
   EXPECT_NEAR(value.item(), 4.478, 0.02 + (4 * error.item()));  // Longstaff and Schwartz, table 1
 }
 
+thread_local int checks = 0;
+
+void give_up_at_the_third_check() {
+  if (++checks % 3 == 0) throw Error(Fault::kValue, "too late");
+}
+
+TEST_F(Engine, WhatTheInterruptCheckThrowsEndsACall) {
+  const mc::GBM model{scalar(100, kTrained), 0, 0.2};
+  const mc::Sampling endless{.paths = int64_t{1} << 30, .steps = 252};
+  set_interrupt_check(give_up_at_the_third_check);
+  expect_error([&] { mc::price(model, mc::Asian{100}, 1, endless); }, "too late");
+  set_interrupt_check(nullptr);
+  EXPECT_EQ(checks, 3);  // all on this thread
+}
+
 }  // namespace
 }  // namespace tensorad::engine::testing

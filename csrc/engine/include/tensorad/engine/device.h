@@ -34,6 +34,10 @@ void synchronize(Device device);
 void set_thread_count(int count);
 int thread_count();
 
+// A pricing kernel on the CPU calls `check` about every 50 ms, on the thread that called it. What
+// that throws ends the work, and reaches the caller. Null, the default, checks nothing.
+void set_interrupt_check(void (*check)());
+
 // Lets a GPU round the float32 factors of products and convolutions to 11 bits. Off by default.
 void allow_tf32(bool is_allowed);
 
