@@ -45,7 +45,7 @@ class SmallProduct {
   using Patch = V[kRows][kAcross];
 
   template <int kAcross>
-  [[gnu::noinline]] void run_columns(const Product::Corner top, int width) const {
+  [[gnu::noinline, gnu::flatten]] void run_columns(const Product::Corner top, int width) const {
     const Product job = job_;  // which no store can change
     V bias[kAcross];
     unrolled<kAcross>([&]<int kI> {
@@ -57,13 +57,16 @@ class SmallProduct {
     for (int64_t row = 0; row < job.a.lines; row += kRows) {
       Patch<kAcross> sums;
       find_patch<kAcross>(top.sample, row, sums);
-      for (int i = 0; i < kRows && row + i < job.a.lines; ++i, result += job.b.lines) {
+      // With constant indices throughout, the sums stay in registers.
+      unrolled<kRows>([&]<int kRow> {
+        if (row + kRow >= job.a.lines) return;
         unrolled<kAcross>([&]<int kI> {
-          V total = sums[i][kI] + bias[kI];
+          V total = sums[kRow][kI] + bias[kI];
           job.activate<T>(&total);
           store_first(result + (kI * kLanes), smaller<int>(kLanes, width - (kI * kLanes)), total);
         });
-      }
+        result += job.b.lines;
+      });
     }
   }
 
