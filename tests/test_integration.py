@@ -50,10 +50,12 @@ def test_one_compiled_graph_serves_three_books(device):
     torch.compiler.reset()
     counter = CompileCounterWithBackend("inductor")
     compiled = torch.compile(job, backend=counter, fullgraph=True, dynamic=True)
+    counts = set()
     for bonds in (70, 101, 300):
         arguments = inputs(bonds, device)
         torch.testing.assert_close(*(with_gradients(f, arguments) for f in (compiled, job)))
-    assert counter.frame_count == 1
+        counts.add(counter.frame_count)
+    assert counts in ({1}, {2})  # PyTorch 2.16 starts the first compilation over, once
 
 
 @pytest.mark.parametrize("knots", [[1.0, 3.0], np.array([1.0, 3.0])], ids=["list", "array"])

@@ -38,7 +38,9 @@ def python_names(module, prefix):
         if inspect.ismodule(member):
             yield from python_names(member, name)
             continue
-        yield name + _signature(member)
+        # An inherited constructor changes with PyTorch's release.
+        is_inherited = getattr(member.__init__, "__module__", "").startswith("torch.nn")
+        yield name + ("(as in torch.nn)" if is_inherited else _signature(member))
         if inspect.isclass(member):
             yield from _members(name, member)
 

@@ -13,10 +13,32 @@ ACTIVATIONS = {
 }
 
 
+def _clamp_gives_its_input_a_tie():
+    x = torch.zeros((), requires_grad=True)
+    return torch.autograd.grad(x.clamp(min=0), x)[0].item() == 1
+
+
+def clamp_with_ties_to_its_input(x, min=None, max=None):
+    """PyTorch 2.11's choice of gradient at a bound or a NaN, for the releases with another."""
+    result = torch.clamp(x, min, max).detach()
+    low, high = -torch.inf if min is None else min, torch.inf if max is None else max
+    for source, is_taken in [
+        (x, (x >= low) & (x <= high)),
+        (min, (x < low) & (True if max is None else low < high)),
+        (max, (x > high) | (high < low)),
+    ]:
+        if torch.is_tensor(source):
+            result = torch.where(is_taken, source.to(result.dtype), result)
+    return result
+
+
 class Plain:
     """The namesakes, and the few ops that have none."""
 
     clip_grad_norm_ = staticmethod(torch.nn.utils.clip_grad_norm_)
+    clamp = staticmethod(
+        torch.clamp if _clamp_gives_its_input_a_tie() else clamp_with_ties_to_its_input
+    )
 
     def __getattr__(self, name):
         is_deprecated = name in ("tanh", "sigmoid")

@@ -25,7 +25,8 @@ def operands(heads, groups, queries, keys, depth, width, batch=1):
 def assert_as_pytorch(tensors, device, *arguments, **options):
     row = Row("", named(NAME, *arguments, **options), None)
     found = evaluate(row, tad.ops, [x.to(device) for x in tensors])
-    torch.testing.assert_close(found, evaluate(row, plain, tensors), check_device=False)
+    expected = evaluate(row, plain, tensors, materialize_grads=True)
+    torch.testing.assert_close(found, expected, check_device=False)
 
 
 # Heads of queries and of keys, queries, keys, depth and width: either side of a set of lanes, a

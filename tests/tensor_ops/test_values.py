@@ -130,7 +130,7 @@ def test_empty(row, size, device):
     tensors = row.tensors(size, device)
     with poisoned_outputs():
         actual = evaluate(row, tad.ops, tensors)
-    expected = evaluate(row, plain, [x.cpu() for x in tensors])
+    expected = evaluate(row, plain, [x.cpu() for x in tensors], materialize_grads=True)
     torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False)
 
 
