@@ -38,13 +38,10 @@ Tensor applied(const Tensor& matrix, int own, const Tensor& other, Run run) {
 // As int64.
 Tensor checked_indices(const char* label, const CooMatrix& matrix) {
   const auto& [indices, values, rows, columns] = matrix;
-  if (indices.dtype() != Dtype::kInt64 && indices.dtype() != Dtype::kInt32) {
-    fail(Fault::kType, label, ": indices must be int64 or int32, but are ",
-         name_of(indices.dtype()));
-  }
+  Tensor wide = detail::as_int64(label, indices);
   if (values.dim() == 0 || indices.shape() != Shape{2, values.size(-1)})
     detail::mismatch(label, "it takes [2, entries] and [..., entries]", {indices, values});
-  return indices.to(Dtype::kInt64);
+  return wide;
 }
 
 // Adds entries[..., k] to element places[k] of a row-major matrix of zeros. A product with the

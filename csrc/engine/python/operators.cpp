@@ -1,6 +1,6 @@
 // The Tensor class's arithmetic, comparisons and augmented assignments.
-#include "engine/memory/storage.h"
 #include "engine/python/binding.h"
+#include "engine/tensor/library.h"
 
 namespace tensorad::engine::python {
 namespace {
@@ -50,11 +50,7 @@ void bind_in_place(nb::class_<Tensor>& tensor, const char* name) {
     const auto& storage = x.state().storage;
     const bool is_alone = x.reference().is_sole() && storage.is_sole() && !storage->is_foreign;
     const Tensor result = kOp(x, other);
-    const auto kind = [](Dtype own) { return std::pair(is_floating(own), own != Dtype::kBool); };
-    if (kind(result.dtype()) > kind(x.dtype())) {
-      fail(Fault::kType, "engine: the result is ", name_of(result.dtype()), ", but the target is ",
-           name_of(x.dtype()));
-    }
+    detail::check_receives("engine", x.dtype(), result.dtype());
     if (!result.requires_grad() || (x.is_leaf() && x.requires_grad())) return x.copy_(result);
     if (result.shape() != x.shape()) {
       fail(Fault::kValue, "engine: the result has shape ", result.shape(), ", but the target has ",

@@ -70,15 +70,18 @@ void update(const char* label, const TensorOp& formula, const Tensor& x, const N
     return;
   }
   const Tensor result = out_of_place();
-  if (result.dtype() != x.dtype() &&
-      (x.dtype() == Dtype::kBool || (is_floating(result.dtype()) && !is_floating(x.dtype())))) {
-    fail(Fault::kType, label, ": the result is ", name_of(result.dtype()), ", but the target is ",
-         name_of(x.dtype()));
-  }
+  detail::check_receives(label, x.dtype(), result.dtype());
   x.copy_(result);
 }
 
 }  // namespace
+
+void detail::check_receives(const char* label, Dtype target, Dtype result) {
+  const auto kind = [](Dtype own) { return std::pair(is_floating(own), own != Dtype::kBool); };
+  if (kind(result) <= kind(target)) return;
+  fail(Fault::kType, label, ": the result is ", name_of(result), ", but the target is ",
+       name_of(target));
+}
 
 const void* Tensor::data() const { return Library::data(*this); }
 

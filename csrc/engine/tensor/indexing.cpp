@@ -38,11 +38,8 @@ Tensor sum_at_places(const Tensor& g, int axis, const Tensor& places, const Shap
 
 // As int64 on x's device, counted from the start.
 Tensor checked_places(const char* label, const Tensor& x, int axis, const Tensor& indices) {
-  if (indices.dtype() != Dtype::kInt64 && indices.dtype() != Dtype::kInt32)
-    fail(Fault::kType, label, ": indices must be int64 or int32, but are ",
-         name_of(indices.dtype()));
+  const Tensor wide = detail::as_int64(label, indices);
   const int64_t length = x.size(axis);
-  const Tensor wide = indices.to(Dtype::kInt64);
   if (indices.device().is_cpu() || !is_floating(x.dtype()) || length == 0) {
     for (const int64_t index : wide.to_vector<int64_t>()) {
       if (index >= -length && index < length) continue;
@@ -74,6 +71,13 @@ class CatNode final : public detail::Node {
 };
 
 }  // namespace
+
+Tensor detail::as_int64(const char* label, const Tensor& indices) {
+  if (indices.dtype() != Dtype::kInt64 && indices.dtype() != Dtype::kInt32)
+    fail(Fault::kType, label, ": indices must be int64 or int32, but are ",
+         name_of(indices.dtype()));
+  return indices.to(Dtype::kInt64);
+}
 
 Tensor detail::gather_unchecked(const Tensor& x, int axis, const Tensor& places) {
   Tensor result = Library::empty(places.shape(), x.dtype(), x.device());

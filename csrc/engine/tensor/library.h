@@ -23,6 +23,10 @@ Shape row_major_strides(const Shape& shape);
 int64_t checked_count(const Shape& shape, Dtype dtype, Device device);
 // It throws if the dtype is of integers, and the value is not one of them.
 void check_holds(const char* label, const char* name, double value, Dtype dtype);
+// It throws if a write in place would narrow floats to integers, or either to bools.
+void check_receives(const char* label, Dtype target, Dtype result);
+// It throws unless the indices are int64 or int32.
+Tensor as_int64(const char* label, const Tensor& indices);
 // The strides of x when it is broadcast to that shape.
 Shape broadcast_strides(const char* label, const Tensor& x, const Shape& shape);
 
