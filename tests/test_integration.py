@@ -55,7 +55,8 @@ def test_one_compiled_graph_serves_three_books(device):
         arguments = inputs(bonds, device)
         torch.testing.assert_close(*(with_gradients(f, arguments) for f in (compiled, job)))
         counts.add(counter.frame_count)
-    assert counts in ({1}, {2})  # PyTorch 2.16 starts the first compilation over, once
+    may_restart = torch.__version__ >= "2.12"  # 2.16 starts the first compilation over, once
+    assert counts == {1} or (may_restart and counts == {2})
 
 
 @pytest.mark.parametrize("knots", [[1.0, 3.0], np.array([1.0, 3.0])], ids=["list", "array"])

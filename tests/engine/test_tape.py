@@ -116,6 +116,17 @@ def test_a_write_that_would_lose_history_raises():
     assert (x.tolist(), plain.tolist()) == ([1, 2], [0, 0])
 
 
+def test_augmented_assignment():
+    x, total = leaf(1, 2), engine.zeros(2)
+    total += x * x
+    total.sum().backward()
+    before = x
+    with engine.no_grad():
+        x -= 0.25 * x.grad
+    assert x is before
+    assert x.tolist() == [0.5, 1]
+
+
 def test_one_no_grad_may_serve_two_threads():
     block, entered, may_leave, modes = engine.no_grad(), threading.Event(), threading.Event(), []
 

@@ -21,7 +21,11 @@ TEST_F(Engine, SlicesTakeAnyIntegers) {
   expect_error([&] { static_cast<void>(x.slice(0, {.step = 0})); }, "step");
   expect_error([&] { static_cast<void>(x[Limits::min()]); }, "range");
   expect_error([&] { static_cast<void>(x.reshape({Limits::max(), 4, -1})); }, "");
-  expect_error([&] { static_cast<void>(empty({Limits::max(), Limits::max()})); }, "out of memory");
+}
+
+TEST_F(Engine, AShapeBeyondAnyMemoryIsOutOfMemory) {
+  constexpr int64_t kMost = std::numeric_limits<int64_t>::max();
+  EXPECT_THROW(empty({kMost, kMost}), OutOfMemory);
 }
 
 TEST_F(Engine, ABufferLivesAsLongAsItsLastView) {
