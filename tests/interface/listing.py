@@ -32,6 +32,12 @@ def _members(name, cls):
             yield f"{name}.{key}{_signature(member) if inspect.isroutine(member) else ''}"
 
 
+def _inherits_constructor(cls):
+    """Asks the class that defines it: torch.compile replaces the function Module.__init__."""
+    owner = next(x for x in cls.__mro__ if "__init__" in vars(x))
+    return owner.__module__.startswith("torch.nn")
+
+
 def python_names(module, prefix):
     for key in module.__all__:
         name, member = f"{prefix}.{key}", getattr(module, key)
@@ -39,7 +45,7 @@ def python_names(module, prefix):
             yield from python_names(member, name)
             continue
         # An inherited constructor changes with PyTorch's release.
-        is_inherited = getattr(member.__init__, "__module__", "").startswith("torch.nn")
+        is_inherited = inspect.isclass(member) and _inherits_constructor(member)
         yield name + ("(as in torch.nn)" if is_inherited else _signature(member))
         if inspect.isclass(member):
             yield from _members(name, member)
