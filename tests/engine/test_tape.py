@@ -268,6 +268,51 @@ def test_implicit_dense(device):
     )
 
 
+@pytest.mark.parametrize("coupling", ["elementwise", "dense"])
+def test_implicit_refuses_what_is_no_root(coupling, device):
+    def slope(**options):
+        a = leaf(4, 9, device=device)
+        found = engine.tensor([2, 3.001], device=device)
+        x = engine.implicit(lambda a: found, lambda x, a: x * x - a, [a], **options)
+        return engine.grad(x.sum(), [a])[0].tolist()
+
+    with pytest.raises(ValueError, match=r"not a root.* by 0\.000999"):
+        slope(coupling=coupling)
+    for tolerance in (1e-3, math.inf):
+        assert slope(coupling=coupling, tolerance=tolerance) == pytest.approx([1 / 4, 1 / 6.002])
+    for tolerance in (0, -1, math.nan):
+        with pytest.raises(ValueError, match="tolerance must be positive"):
+            slope(coupling=coupling, tolerance=tolerance)
+
+
+def test_implicit_lets_a_failed_element_be_masked(device):
+    a = leaf(4, -1, device=device)
+    x = engine.implicit(
+        lambda a: engine.sqrt(engine.abs(a)), lambda x, a: x * x - a, [a], coupling="elementwise"
+    )
+    assert engine.grad(x[0], [a])[0].tolist() == [0.25, 0]
+
+
+def test_implicit_refuses_a_wrong_coupling(device):
+    a = leaf(3, 1, device=device)
+    matrix = engine.tensor([[2.0, 1.0], [0.0, 1.0]], device=device)
+    x = engine.implicit(engine.ones_like, lambda x, a: matrix @ x - a, [a], coupling="elementwise")
+    with pytest.raises(ValueError, match="use the dense coupling"):
+        engine.grad(x[0], [a])
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float32", "float64"])
+def test_implicit_accepts_rounding_and_underflow(name, device):
+    limits = torch.finfo(getattr(torch, name))
+    values = (1 + 999 * torch.rand(200)).to(getattr(torch, name)).double()
+    seeds = torch.tensor([1, -3, 0, limits.tiny], dtype=torch.float64).repeat(50)
+    a = engine.tensor(values.tolist(), name, device, requires_grad=True)
+    x = engine.implicit(engine.sqrt, lambda x, a: x * x - a, [a], coupling="elementwise")
+    x.backward(engine.tensor(seeds.tolist(), name, device))
+    expected = (seeds / (2 * values.sqrt())).tolist()
+    assert a.grad.tolist() == pytest.approx(expected, rel=4 * limits.eps, abs=limits.tiny)
+
+
 def test_implicit_keeps_the_residual_that_was_solved():
     a, roots = leaf(4), []
     for c in (1.0, 9.0):

@@ -59,13 +59,13 @@ MaybeTensors gradients(const Tensors& outputs, const Tensors& inputs,
 }
 
 Tensor solved(const Callable& solve, const Callable& residual, const Tensors& parameters,
-              Coupling coupling) {
+              Coupling coupling, std::optional<double> tolerance) {
   return implicit([own = Callback(solve)](const Tensors& given) { return own.one(given); },
                   [own = Callback(residual)](const Tensor& x, Tensors given) {
                     given.insert(given.begin(), x);
                     return own.one(given);
                   },
-                  parameters, coupling);
+                  parameters, {coupling, tolerance});
 }
 
 bool checked(const Callable& function, const Tensors& inputs, int order, double eps, double atol,
@@ -101,7 +101,7 @@ void bind_functions(nb::module_& module) {
            "saves_inputs"_a = true, "saves_outputs"_a = true, "has_higher_derivatives"_a = false)
       .def("__call__", call, nb::sig("def __call__(self, *inputs: Tensor | None) -> typing.Any"));
   module.def("implicit", adapted(solved), "solve"_a, "residual"_a, "parameters"_a, nb::kw_only(),
-             "coupling"_a = "dense",
+             "coupling"_a = "dense", "tolerance"_a = nb::none(),
              "`solve(*parameters)`, differentiated as the x with `residual(x, *parameters) == 0`.");
   module.def("gradcheck", adapted(checked), "function"_a, "inputs"_a, nb::kw_only(), "order"_a = 1,
              "eps"_a = 1e-6, "atol"_a = 1e-5, "rtol"_a = 1e-3);

@@ -6,12 +6,26 @@
 #include <tensorad/engine/matrices.h>
 #include <tensorad/engine/ops.h>
 
+#include <cfloat>
 #include <cmath>
 
 namespace tensorad::engine {
 namespace {
 
 using Residual = std::function<Tensor(const Tensor&, const Tensors&)>;
+
+bool any(const Tensor& flags) { return sum(flags).item<bool>(); }
+
+// The cube root of epsilon: far above rounding, and far below a solver's failure.
+double default_tolerance(Dtype dtype) {
+  if (is_half(dtype)) return std::cbrt(dtype == Dtype::kFloat16 ? 0x1p-10 : 0x1p-7);
+  return std::cbrt(dtype == Dtype::kFloat32 ? FLT_EPSILON : DBL_EPSILON);
+}
+
+double smallest_normal(Dtype dtype) {
+  if (dtype == Dtype::kFloat16) return 0x1p-14;
+  return dtype == Dtype::kFloat64 ? DBL_MIN : FLT_MIN;
+}
 
 // Gaussian elimination with row exchanges, in float64 on the host. A singular matrix gives NaN.
 Tensor eliminate(const Tensor& matrix, const Tensor& side) {
@@ -72,14 +86,38 @@ Evaluation evaluate(const Residual& residual, const Tensor& x, Tensors parameter
 Evaluation evaluate_again(const Residual& residual, const Tensor& before,
                           const BackwardCall& call) {
   Evaluation own = evaluate(residual, call.outputs[0], call.inputs, true);
-  if (sum(logical_and(ne(own.value, before), eq(before, before))).item<bool>()) {
+  if (any(logical_and(ne(own.value, before), eq(before, before)))) {
     fail(Fault::kValue, "engine.implicit: the residual has changed since the solution was found; ",
          "pass what varies among the parameters");
   }
   return own;
 }
 
-Tensors implicit_gradients(const Evaluation& at, Coupling coupling, const BackwardCall& call) {
+// A NaN passes both checks, and reaches the gradient.
+void check_root(const Tensor& x, const Tensor& newton_step, double tolerance) {
+  const Tensor distance = abs(newton_step.detach());
+  const Tensor is_far = gt(distance, maximum(abs(x.detach()), 1) * tolerance);
+  if (any(is_far)) {
+    fail(Fault::kValue, "engine.implicit: the solution is not a root of the residual: a Newton ",
+         "step would move it by ", amax(masked_select(distance, is_far)).item(),
+         ", and the tolerance is ", tolerance);
+  }
+}
+
+// The weights w must give J^T w = g. Whatever J is, the gradient is then right. Where g or w
+// underflows, they give it only to the smallest normal number.
+void check_coupling(const Tensor& g, const Tensor& reached, const Tensor& diagonal) {
+  const NoGrad no_grad;
+  const Tensor allowed =
+      (abs(g) * default_tolerance(g.dtype())) + ((abs(diagonal) + 1) * smallest_normal(g.dtype()));
+  if (any(gt(abs(reached - g), allowed))) {
+    fail(Fault::kValue, "engine.implicit: the coupling is elementwise, but a residual depends on ",
+         "another's unknown; use the dense coupling");
+  }
+}
+
+Tensors implicit_gradients(const Evaluation& at, const ImplicitOptions& options,
+                           const BackwardCall& call) {
   const bool is_recorded = is_recording();
   const Tensor& x = at.x;
   const Tensor& value = at.value;
@@ -98,15 +136,27 @@ Tensors implicit_gradients(const Evaluation& at, Coupling coupling, const Backwa
   };
 
   const Tensor& g = call.grad_outputs[0];
+  const double tolerance = options.tolerance.value_or(default_tolerance(x.dtype()));
+  const bool is_checked = std::isfinite(tolerance);
   Tensor weights = g;
-  if (coupling == Coupling::kElementwise) {
-    weights = g / slopes(ones_like(value));
+  if (options.coupling == Coupling::kElementwise) {
+    const Tensor diagonal = slopes(ones_like(value));
+    weights = g / diagonal;
+    if (is_checked) {
+      check_coupling(g, slopes(weights), diagonal);
+      check_root(x, where(ne(g, 0), value / diagonal, 0), tolerance);  // but for masked elements
+    }
   } else if (x.numel() > 0) {
     const Tensor units = eye(x.numel(), {}, options_of(value));
     Tensors rows;
     for (int64_t i = 0; i < x.numel(); ++i)
       rows.push_back(slopes(units[i].reshape(x.shape())).reshape({-1}));
-    weights = solve_linear(stack(rows, 1), g.reshape({-1})).reshape(x.shape());
+    const Tensor jacobian = stack(rows);
+    weights = solve_linear(jacobian.transpose(), g.reshape({-1})).reshape(x.shape());
+    if (is_checked) {
+      const NoGrad no_grad;
+      check_root(x, eliminate(jacobian, value.reshape({-1})).reshape(x.shape()), tolerance);
+    }
   }
   const Tensors found = pull(-weights, variables);
   Tensors gradients(parameters.size());
@@ -136,7 +186,10 @@ void check_residual(const Residual& residual, const Tensor& x, Tensors parameter
 }  // namespace
 
 Tensor implicit(const std::function<Tensor(const Tensors&)>& solve, const Residual& residual,
-                const Tensors& parameters, Coupling coupling) {
+                const Tensors& parameters, const ImplicitOptions& options) {
+  if (!(options.tolerance.value_or(1) > 0))
+    fail(Fault::kValue, "engine.implicit: tolerance must be positive, but is ",
+         options.tolerance.value_or(1));
   // First derivatives go through this, whatever becomes of the values that the residual captured.
   const auto first = std::make_shared<Evaluation>();
   const auto forward = [&](const Tensors& given) {
@@ -145,7 +198,7 @@ Tensor implicit(const std::function<Tensor(const Tensors&)>& solve, const Residu
   };
   const auto backward = [=](const BackwardCall& call) {
     return implicit_gradients(
-        is_recording() ? evaluate_again(residual, first->value, call) : *first, coupling, call);
+        is_recording() ? evaluate_again(residual, first->value, call) : *first, options, call);
   };
   Tensor x = Function{.name = "engine.implicit",
                       .forward = forward,

@@ -90,7 +90,7 @@ TEST_F(Engine, AnImplicitFunctionHasEveryOrder) {
     const auto root = [&](const Tensors& given) {
       return Tensors{implicit([](const Tensors& p) { return sqrt(p[0]); },
                               [](const Tensor& x, const Tensors& p) { return (x * x) - p[0]; },
-                              given, coupling)};
+                              given, {coupling})};
     };
     EXPECT_NO_THROW(gradcheck(root, {tensor({2, 3}, kTrained)}, {.order = 3}));
   }

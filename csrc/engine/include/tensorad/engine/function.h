@@ -32,17 +32,23 @@ struct Function {
 };
 
 enum class Coupling : uint8_t {
-  kElementwise,  // each residual depends on its own unknown alone, which is not checked
+  kElementwise,  // each residual depends on its own unknown alone
   kDense,        // any may depend on any; a backward pass solves n equations on the host
+};
+
+struct ImplicitOptions {
+  Coupling coupling = Coupling::kDense;
+  // How far a Newton step may still move x, relative to max(|x|, 1). By default the cube root of
+  // the dtype's epsilon. The checks wait for the device; infinity turns them off.
+  std::optional<double> tolerance{};
 };
 
 // The x with residual(x, parameters) = 0 that `solve` finds, by any means. Its derivatives, of
 // every order, come from the residual, which has x's shape and is made of the engine's ops.
-// The solution is not checked: where `solve` fails, it should throw or give NaN.
-// With create_graph, the backward pass calls the residual again, and throws if its value has
-// changed.
+// The backward pass throws if x is no root, or if the coupling is not the residual's. With
+// create_graph, it calls the residual again, and throws if its value has changed.
 Tensor implicit(const std::function<Tensor(const Tensors& parameters)>& solve,
                 const std::function<Tensor(const Tensor& x, const Tensors& parameters)>& residual,
-                const Tensors& parameters, Coupling coupling = Coupling::kDense);
+                const Tensors& parameters, const ImplicitOptions& options = {});
 
 }  // namespace tensorad::engine
