@@ -20,7 +20,13 @@ class Build(NamedTuple):
         try:
             return cls(**json.loads((folder / "build.json").read_text()))
         except FileNotFoundError:
-            raise ImportError(f"tensorad's kernels have not been built: {REBUILD}") from None
+            source, remedy = folder.parent.parent, REBUILD
+            if (source / "setup.py").is_file():
+                remedy = (
+                    f"Python found the source folder, {source}. Run `make build` there; or after "
+                    "`pip install .`, start Python in another folder"
+                )
+            raise ImportError(f"tensorad's kernels have not been built: {remedy}") from None
 
     def check_torch(self, version: str, has_cuda: bool) -> None:
         """Loading the library into another PyTorch would end in an undefined symbol, or worse."""

@@ -104,3 +104,12 @@ def test_which_gpus_a_build_runs_on(architecture, suits):
         else:
             assert f"set TORCH_CUDA_ARCH_LIST={gpu[0]}.{gpu[1]} and run" in build.obstacle_on(gpu)
     assert "8.0 or later, but this is 7.5" in build.obstacle_on((7, 5))
+
+
+def test_an_unbuilt_source_folder_says_that_it_hides_an_install(tmp_path):
+    library = tmp_path / "tensorad_torch" / "_lib"
+    with pytest.raises(ImportError, match=r"not been built.*--force-reinstall"):
+        Build.read(library)
+    (tmp_path / "setup.py").touch()
+    with pytest.raises(ImportError, match="start Python in another folder"):
+        Build.read(library)
