@@ -5,12 +5,13 @@ share of the whole Jacobian. That is summed along with the value. A first deriva
 message, and is right whatever loss each rank makes of the sum.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.autograd import Function
+from torch.autograd.graph import Node
 
 from ._ranks import Ranks
 
@@ -20,6 +21,7 @@ class Job(NamedTuple):
     # From the inputs to this rank's share, and then to tensors that are summed without derivatives.
     compute: Callable[[Sequence[Tensor]], Sequence[Tensor]]
     common: int  # leading inputs that all ranks have alike. They have the share's axes first
+    held: Sequence[Tensor]  # what else `compute` reads, saved so that a change to it is noticed
     ddp: bool = False  # whether the other inputs' gradients are of the total of the ranks' losses
 
 
@@ -56,21 +58,21 @@ class _Sum(Function):
         with torch.enable_grad():
             share, *extras = job.compute(leaves)
             blocks = _gradients([share.sum()], leaves[: job.common])
-        value, *rest = job.ranks.total([share, *extras, *blocks])
+        value, *rest = job.ranks.total("the sum", [share, *extras, *blocks])
         ctx.job = job
         ctx.mark_non_differentiable(*rest[: len(extras)])
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*inputs, *rest[len(extras) :])
+        ctx.save_for_backward(*inputs, *rest[len(extras) :], *job.held)
         return value, *rest
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
         job: Job = ctx.job
-        saved = ctx.saved_tensors
-        count = len(saved) - job.common
-        inputs, blocks = saved[:count], saved[count:]
+        saved, count = ctx.saved_tensors, len(ctx.next_functions)
+        inputs, blocks = saved[:count], saved[count : count + job.common]
         nodes = [node for node, _ in ctx.next_functions]
         wanted = [i for i, x in enumerate(nodes) if x and torch._C._will_engine_execute_node(x)]
+        _refuse_mixed_gradients(job, {i: nodes[i] for i in wanted})
         cotangent, directions = cotangents[0], cotangents[len(cotangents) - job.common :]
         found: dict[int, Tensor] = {}
         if cotangent is not None:
@@ -79,9 +81,39 @@ class _Sum(Function):
                 found |= _by_own(job, inputs, [i for i in wanted if i >= job.common], cotangent)
         given = {i: x for i, x in enumerate(directions) if x is not None}
         if given:
-            for i, x in _second(job, inputs, wanted, given).items():
+            with job.ranks:
+                second = _second(job, inputs, wanted, given)
+            for i, x in second.items():
                 found[i] = found[i] + x if i in found else x
         return None, *map(found.get, range(count))
+
+
+def _ancestors(nodes: Iterable[Node]) -> set[Node]:
+    found = set(nodes)
+    pending = list(found)
+    while pending:
+        parents = {x for x, _ in pending.pop().next_functions if x is not None} - found
+        found |= parents
+        pending += parents
+    return found
+
+
+def _refuse_mixed_gradients(job: Job, nodes: dict[int, Node]) -> None:
+    """A whole gradient plus this rank's share of another is right only once it is averaged."""
+    common = [x for i, x in nodes.items() if i < job.common]
+    own = [x for i, x in nodes.items() if i >= job.common]
+    if (
+        common
+        and own
+        and job.ranks.size > 1
+        and not job.ddp
+        and _ancestors(common) & _ancestors(own)
+    ):
+        raise ValueError(
+            f"{job.ranks.label}: the curve and this rank's spreads, holdings or flows come from "
+            "one tensor, whose gradient would be neither whole nor this rank's share. Detach one "
+            "of them, or pass ddp=True and average the gradients over the ranks"
+        )
 
 
 def _gradients(
@@ -99,7 +131,7 @@ def _gradients(
 
 def _applied(block: Tensor, cotangent: Tensor) -> Tensor:
     """An element that the loss leaves out counts for nothing, even if it is NaN."""
-    cotangent = cotangent[(..., *[None] * (block.dim() - cotangent.dim()))]
+    cotangent = cotangent.reshape(cotangent.shape + (1,) * (block.dim() - cotangent.dim()))
     return cotangent * block.where(block.isfinite() | (cotangent != 0), 0)
 
 
@@ -107,7 +139,7 @@ def _by_own(
     job: Job, inputs: Sequence[Tensor], wanted: Sequence[int], cotangent: Tensor
 ) -> dict[int, Tensor]:
     """By inputs that only this rank has."""
-    weights = job.ranks.total([cotangent])[0] if job.ddp else cotangent
+    weights = job.ranks.total("its backward pass", [cotangent])[0] if job.ddp else cotangent
     if not wanted:
         return {}
     create_graph = torch.is_grad_enabled()
@@ -132,12 +164,15 @@ def _second(
     ]
     with torch.enable_grad():
         share = job.compute(leaves)[0]
-        blocks = _gradients([share.sum()], [leaves[i] for i in directions], create_graph=True)
+        # As in the first derivative, an element that is left out counts for nothing.
+        moves = [(x != 0)[..., None].flatten(share.dim()).any(-1) for x in directions.values()]
+        counts = torch.stack(moves).any(0).to(share)
+        blocks = _gradients([share], [leaves[i] for i in directions], [counts], create_graph=True)
         slope = sum(
             (x * y.detach()).sum() for x, y in zip(blocks, directions.values(), strict=True)
         )
         found = _gradients([torch.as_tensor(slope)], [leaves[i] for i in wanted])
-    whole = ranks.total(found[: len(common)]) if common else []
+    whole = ranks.total("second derivatives", found[: len(common)]) if common else []
     own = [x * ranks.size if job.ddp else x for x in found[len(common) :]]
     reason = f"{ranks.label}: with a group, derivatives go up to the second"
     sources = [*inputs, *directions.values()]

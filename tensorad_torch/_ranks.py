@@ -1,8 +1,14 @@
-"""The processes that share one call. Every exchange is an all-reduce, which all backends have."""
+"""The processes that share one call. Every exchange is an all-reduce, which all backends have.
 
+Each message follows a header of fixed size, which shows that all ranks are at one step of one call.
+A rank that fails sends one last header, which meets the others' next, wherever they are.
+"""
+
+import contextlib
 import hashlib
 from collections.abc import Mapping, Sequence
-from typing import TypeVar, cast
+from typing import Self, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import torch
 import torch.distributed as dist
@@ -11,7 +17,9 @@ from torch.autograd.forward_ad import unpack_dual
 
 _LOWEST = -(2**63)
 _ROUNDINGS = 64  # by which two ranks' copies of a value may differ
+_NOT_FINITE = 1e300  # stands in for NaN, and twice it for infinity
 _Function = TypeVar("_Function")
+_calls_made: WeakKeyDictionary[object, int] = WeakKeyDictionary()  # by group
 
 
 def uncompiled(function: _Function) -> _Function:
@@ -20,7 +28,9 @@ def uncompiled(function: _Function) -> _Function:
 
 
 class Ranks:
-    def __init__(self, label: str, group: object, device: torch.device) -> None:
+    """One call on a group. An exception inside `with` makes the other ranks raise too."""
+
+    def __init__(self, label: str, group: object) -> None:
         if not dist.is_available() or not isinstance(group, dist.ProcessGroup):
             raise TypeError(
                 f"{label}: group must be a torch.distributed process group that has this process, "
@@ -28,8 +38,23 @@ class Ranks:
             )
         self.label, self.group = label, group
         self.rank, self.size = dist.get_rank(group), dist.get_world_size(group)
-        needs_gpu = device.type == "cpu" and dist.get_backend(group) == "nccl"
-        self.device = torch.device("cuda") if needs_gpu else device
+        self._call = _calls_made[group] = _calls_made.get(group, 0) + 1
+        self._takes_cpu = "cpu:" in dist.get_backend_config(group)
+        self._device = torch.device("cpu" if self._takes_cpu else "cuda")
+        self._all_know_of_failure = False
+
+    def __enter__(self) -> Self:
+        self._all_know_of_failure = False
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and not self._all_know_of_failure:
+            with contextlib.suppress(RuntimeError):  # the first error is the one to show
+                self._highest([0, 0, _LOWEST, self.rank])
+
+    def work_on(self, device: torch.device) -> None:
+        if device.type != "cpu":
+            self._device = device
 
     def share(self, count: int) -> range:
         """This rank's stretch of that many things."""
@@ -44,58 +69,70 @@ class Ranks:
             )
 
     def agree(self, call: object, values: Mapping[str, Tensor], number: int = 0) -> int:
-        """Raises on every rank unless all make the same call. Gives rank 0's `number`.
-
-        The first message has a fixed size, and shows that the later ones will match.
-        """
+        """Raises on every rank unless all make the same call. Gives rank 0's `number`."""
+        own = self._joined(list(values.values()))
+        own = own.nan_to_num(_NOT_FINITE, 2 * _NOT_FINITE, -2 * _NOT_FINITE)
         shapes = [(name, list(x.shape), x.dtype) for name, x in values.items()]
-        text = repr((self.label, call, shapes))
-        digest = int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
-        header = torch.tensor([digest, -digest, number if self.rank == 0 else _LOWEST])
-        highest, lowest, first = self._reduced(header, dist.ReduceOp.MAX).tolist()
-        if highest != -lowest:
-            raise ValueError(
-                f"{self.label}: every rank must make the same call, with the same options, shapes "
-                f"and need of gradients, but they differ. Rank {self.rank} has {text:.600}"
-            )
-        if values:
-            self._compare(values)
-        return int(first)
+        first = self._meet((call, shapes), number)
+        highest, negated = self._reduced(torch.stack([own, -own]), dist.ReduceOp.MAX).cpu()
+        self._compare(values, highest, -negated)
+        return first
 
-    def total(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+    def total(self, step: str, tensors: Sequence[Tensor]) -> list[Tensor]:
         """Sums over the ranks, in one message of float64."""
-        sums = self._reduced(self._joined(tensors), dist.ReduceOp.SUM)
+        sums = self.total_in_place(step, self._joined(tensors))
         pieces = sums.split([x.numel() for x in tensors])  # type: ignore[no-untyped-call]
         return [y.view(x.shape).to(x, copy=True) for x, y in zip(tensors, pieces, strict=True)]
 
-    def total_of_integers(self, tensor: Tensor) -> Tensor:
-        return self._reduced(tensor, dist.ReduceOp.SUM).to(tensor.device)
+    def total_in_place(self, step: str, tensor: Tensor) -> Tensor:
+        message = tensor.to(self._device)
+        self._meet((step, list(tensor.shape)))
+        return self._reduced(message, dist.ReduceOp.SUM).to(tensor.device)
 
-    def _compare(self, values: Mapping[str, Tensor]) -> None:
-        own = self._joined(list(values.values())).nan_to_num(1e300, 2e300, -2e300)
-        highest, negated = self._reduced(torch.stack([own, -own]), dist.ReduceOp.MAX).cpu()
+    def _meet(self, step: object, number: int = 0) -> int:
+        text = f"call {self._call} of this group, {self.label}, with {step!r}"
+        digest = int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
+        header = [digest, -digest, number if self.rank == 0 else _LOWEST, -1]
+        highest, negated, first, failed = self._highest(header)
+        self._all_know_of_failure = failed >= 0 or highest != -negated
+        if failed >= 0:
+            raise RuntimeError(f"{self.label}: rank {failed} of the group failed; see its error")
+        if highest != -negated:
+            raise ValueError(
+                f"{self.label}: every rank must make the same calls in the same order, with the "
+                "same options, shapes and need of gradients, but they differ. "
+                f"Rank {self.rank} is at {text:.600}"
+            )
+        return first
+
+    def _highest(self, header: list[int]) -> list[int]:
+        """A rank may fail before it knows the call's device, so this stays on the CPU if it can."""
+        message = torch.tensor(header, device="cpu" if self._takes_cpu else self._device)
+        return self._reduced(message, dist.ReduceOp.MAX).tolist()
+
+    def _compare(self, values: Mapping[str, Tensor], highest: Tensor, lowest: Tensor) -> None:
         sizes = [x.numel() for x in values.values()]
-        for (name, x), high, low in zip(
-            values.items(), highest.split(sizes), (-negated).split(sizes), strict=True
-        ):
+        pieces = (x.split(sizes) for x in (highest, lowest))  # type: ignore[no-untyped-call]
+        for (name, x), high, low in zip(values.items(), *pieces, strict=True):
             size = high.abs().maximum(low.abs())
             # A computed value near zero has the rounding errors of its neighbours.
-            scale = size.maximum(size.median().nan_to_num())
+            scale = size.maximum(size[size < _NOT_FINITE].median().nan_to_num())
             differs = high - low > scale * (_ROUNDINGS * torch.finfo(x.dtype).eps)
             if differs.any():
+                self._all_know_of_failure = True
                 raise ValueError(
                     f"{self.label}: {name} must be the same on every rank of the group, but "
                     f"ranges from {low[differs][0]:.17g} to {high[differs][0]:.17g}"
                 )
 
     def _joined(self, tensors: Sequence[Tensor]) -> Tensor:
-        return torch.cat([x.detach().to(self.device, torch.float64).flatten() for x in tensors])
+        return torch.cat([x.detach().to(self._device, torch.float64).flatten() for x in tensors])
 
     def _reduced(self, tensor: Tensor, op: "dist.ReduceOp.RedOpType") -> Tensor:
-        tensor = tensor.to(self.device)
         try:
             dist.all_reduce(tensor, op, self.group)
         except RuntimeError as error:
+            self._all_know_of_failure = True
             error.add_note(f"{self.label}: a rank has died, or has not made this call in time")
             raise
         return tensor

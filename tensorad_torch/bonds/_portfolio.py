@@ -1,7 +1,7 @@
 """A book with the face held of each bond: its value in money, and its risk."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ from ._operands import on_curve
 from ._risk import risk_of
 
 _BASIS_POINTS = 1e4
+_VALUE = "bonds.portfolio_value"
 
 
 class PortfolioRisk(NamedTuple):
@@ -86,10 +87,8 @@ def _value(
     return values
 
 
-@uncompiled
-def _value_in_group(
-    label: str,
-    group: object,
+def _shared_value(
+    ranks: Ranks,
     ddp: bool,
     knots: Tensor,
     rates: Tensor,
@@ -97,14 +96,14 @@ def _value_in_group(
     options: Sequence[int],
 ) -> Tensor:
     """`own` is the book's flows, then the spreads and the holdings."""
-    ranks = Ranks(label, group, rates.device)
+    ranks.work_on(rates.device)
     ranks.refuse_transforms([knots, rates, *own])
 
     def varies(*tensors: Tensor) -> bool:
         return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
 
     if varies(knots):
-        raise NotImplementedError(f"{label}: with a group, a curve's times have no gradient")
+        raise NotImplementedError(f"{ranks.label}: with a group, a curve's times have no gradient")
     batch = torch.broadcast_shapes(*(x.shape[:-1] for x in (rates, *own[-2:])))  # type: ignore[no-untyped-call]
     call = options, batch, varies(rates), ddp and varies(*own)
     ranks.agree(call, {"the curve's times": knots, "the curve's zero_rates": rates})
@@ -114,7 +113,22 @@ def _value_in_group(
         *flows, spread, face = inputs[len(common) :]
         return [_value(flows, spread, knots, inputs[0] if common else rates, face, options)]
 
-    return summed(Job(ranks, compute, len(common), ddp), [*common, *own])[0]
+    return summed(Job(ranks, compute, len(common), (knots, rates), ddp), [*common, *own])[0]
+
+
+def _operands(
+    book: Book, curve: Curve, holdings: Numeric, spread: Numeric, compounding: str | int
+) -> tuple[Tensor, Tensor, Sequence[Tensor], Sequence[int]]:
+    """The knots, the rates, the tensors of the bonds, and the op's options."""
+    tensors, options = on_curve(_VALUE, book, curve, "spread", spread, compounding, holdings)
+    *flows, spreads, knots, rates = tensors
+    return knots, rates, (*flows, spreads, _face(_VALUE, book, holdings, rates.dtype)), options
+
+
+@uncompiled
+def _value_in_group(group: object, ddp: bool, *arguments: Any) -> Tensor:
+    with Ranks(_VALUE, group) as ranks:
+        return _shared_value(ranks, ddp, *_operands(*arguments))
 
 
 def portfolio_value(
@@ -136,12 +150,10 @@ def portfolio_value(
     whole on every rank, and the others are by its own bonds. `ddp=True` scales those for
     DistributedDataParallel, which averages over the ranks.
     """
-    label = "bonds.portfolio_value"
-    tensors, options = on_curve(label, book, curve, "spread", spread, compounding, holdings)
-    *flows, spreads, knots, rates = tensors
-    face = _face(label, book, holdings, rates.dtype)
+    arguments = book, curve, holdings, spread, compounding
     if group is not None:
-        return _value_in_group(label, group, ddp, knots, rates, (*flows, spreads, face), options)
+        return _value_in_group(group, ddp, *arguments)
+    knots, rates, (*flows, spreads, face), options = _operands(*arguments)
     return _value(flows, spreads, knots, rates, face, options)
 
 

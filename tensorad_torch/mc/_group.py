@@ -29,9 +29,28 @@ def price_in_group(
     sampling: Sampling,
     allow_bias: bool,
 ) -> Estimate:
-    run = Simulation("mc.price", model, payoff, maturity, sampling)
+    with Ranks("mc.price", group) as ranks:
+        run = Simulation(ranks.label, model, payoff, maturity, sampling)
+        return _price(ranks, run, sampling, allow_bias)
+
+
+@uncompiled
+def greeks_in_group(
+    group: object,
+    model: Model,
+    payoff: AnyPayoff,
+    maturity: Numeric,
+    sampling: Sampling,
+    allow_bias: bool,
+) -> dict[str, Estimate]:
+    with Ranks("mc.greeks", group) as ranks:
+        run = Simulation(ranks.label, model, payoff, maturity, sampling, for_greeks=True)
+        return _greeks(ranks, run, sampling, allow_bias)
+
+
+def _price(ranks: Ranks, run: Simulation, sampling: Sampling, allow_bias: bool) -> Estimate:
     varied = [name for name, x in run.values.items() if x.requires_grad and torch.is_grad_enabled()]
-    ranks = _joined(group, run, sampling, (allow_bias, varied))
+    _join(ranks, run, sampling, (allow_bias, varied))
     exercise = _exercise(run, ranks)
     parts = min(PARTS, run.samples) if run.is_sobol else ranks.size
     own = ranks.share(parts)
@@ -50,7 +69,8 @@ def price_in_group(
 
     batch = run.batch_shape()
     copies = [run.values[x].to(run.device).expand((*batch, *run.core_shape(x))) for x in varied]
-    value, statistics = summed(Job(ranks, compute, len(varied)), copies)
+    held = [*values.values(), run.seed, *([] if run.curve is None else [run.knots])]
+    value, statistics = summed(Job(ranks, compute, len(varied), held), copies)
     if run.is_sobol:
         return Estimate(value, pooled(statistics).stderr)
     mean, mean_square = statistics
@@ -59,22 +79,15 @@ def price_in_group(
     )
 
 
-@uncompiled
-def greeks_in_group(
-    group: object,
-    model: Model,
-    payoff: AnyPayoff,
-    maturity: Numeric,
-    sampling: Sampling,
-    allow_bias: bool,
+def _greeks(
+    ranks: Ranks, run: Simulation, sampling: Sampling, allow_bias: bool
 ) -> dict[str, Estimate]:
-    run = Simulation("mc.greeks", model, payoff, maturity, sampling, for_greeks=True)
-    ranks = _joined(group, run, sampling, allow_bias)
+    _join(ranks, run, sampling, allow_bias)
     inputs, parts = list(run.values.values()), min(PARTS, run.samples)
     own = ranks.share(parts)
     run.values = {name: x.detach() for name, x in run.values.items()}
     found = greeks_by_part(run, allow_bias, parts, lambda: _exercise(run, ranks), own)
-    whole = ranks.total([_among(x, own, parts) for x in found.values()])
+    whole = ranks.total("the Greeks", [_among(x, own, parts) for x in found.values()])
     reason = "mc.greeks: with a group its results are final; differentiate mc.price twice instead"
     return {
         name: pooled(without_derivative(x, inputs, reason))
@@ -82,9 +95,9 @@ def greeks_in_group(
     }
 
 
-def _joined(group: object, run: Simulation, sampling: Sampling, options: object) -> Ranks:
+def _join(ranks: Ranks, run: Simulation, sampling: Sampling, options: object) -> None:
     """Checks that the ranks have one contract, and gives them one seed."""
-    ranks = Ranks(run.label, group, run.device)
+    ranks.work_on(run.device)
     values = run.values | ({} if run.curve is None else {"the curve's times": run.knots})
     ranks.refuse_transforms(list(values.values()))
     if run.curve is not None and run.knots.requires_grad and torch.is_grad_enabled():
@@ -99,7 +112,6 @@ def _joined(group: object, run: Simulation, sampling: Sampling, options: object)
             f"{run.label}: paths is the total over the group, and {run.paths} are too few for "
             f"{ranks.size} ranks"
         )
-    return ranks
 
 
 def _among(by_own_part: Tensor, own: range, parts: int) -> Tensor:
@@ -118,7 +130,7 @@ def _exercise(run: Simulation, ranks: Ranks) -> Tensor | None:
     dates = cash = sums = None
     for point in reversed(range(run.dates)):
         if sums is not None:
-            (sums,) = ranks.total([sums])
+            (sums,) = ranks.total("a regression", [sums])
         taken, cash, sums = ops._mc_exercise_step.default(
             *operands, cash, sums, *run.code[:2], point
         )
@@ -127,4 +139,4 @@ def _exercise(run: Simulation, ranks: Ranks) -> Tensor | None:
     mirrors = 1 + run.antithetic
     whole = dates.new_zeros(*dates.shape[:-1], mirrors, run.samples)
     whole[..., own.start : own.stop] = dates.unflatten(-1, (mirrors, len(own)))
-    return ranks.total_of_integers(whole).flatten(-2)
+    return ranks.total_in_place("the exercise dates", whole).flatten(-2)

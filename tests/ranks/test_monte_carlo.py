@@ -125,7 +125,19 @@ def with_a_bad_contract(group, device):
     model = mc.GBM(leaf("spot", 1.0), 0.03, leaf("vol", [0.2, -0.2]))
     value, stderr = mc.price(model, mc.European(1.0), 1.0, paths=99, seed=1, group=group)
     assert value[1].isnan()
-    return value, stderr, torch.autograd.grad(value[0], list(leaf.values()))
+    first = torch.autograd.grad(value[0] ** 2, list(leaf.values()), create_graph=True)
+    second = torch.autograd.grad(first[0], list(leaf.values()))
+    assert all(x.isfinite().all() for x in second)
+    return value, stderr, first, second
+
+
+def vectorised_jacobian(group, device):
+    def value(spot):
+        model = mc.GBM(spot, 0.03, 0.2)
+        return mc.price(model, mc.European(1.0), 1.0, paths=99, seed=1, group=group).value
+
+    spots = Leaves(device)("spot", STRIKES)
+    return torch.autograd.functional.jacobian(value, spots, vectorize=True)
 
 
 def compiled_and_checkpointed(group, device):
@@ -148,6 +160,7 @@ def compiled_and_checkpointed(group, device):
         second_derivatives,
         heston_gamma,
         with_a_bad_contract,
+        vectorised_jacobian,
         compiled_and_checkpointed,
     ],
 )
@@ -229,6 +242,47 @@ def differing(group, device, what):
 )
 def test_ranks_that_differ_all_raise(what, text, several):
     assert_all_raise(several.outcomes(differing, several.device, what), ValueError, text)
+
+
+def differing_beside(group, device, usual):
+    vols = Leaves(device)("vol", [usual, usual, 0.1 + 0.1 * rank_of(group)])
+    mc.price(mc.GBM(1.0, 0.03, vols), mc.European(1.0), 1.0, paths=99, group=group)
+
+
+@pytest.mark.parametrize("usual", [torch.nan, torch.inf])
+def test_values_that_are_not_finite_hide_no_difference(usual, several):
+    outcomes = several.outcomes(differing_beside, several.device, usual)
+    assert_all_raise(outcomes, ValueError, "vol must be the same on every rank")
+
+
+def changed_before_gamma(group, device, what):
+    leaf = Leaves(device)
+    given = {"vol": leaf("vol", 0.2).detach(), "seed": torch.tensor(1, device=device)}
+    model = mc.GBM(leaf("spot", 1.0), 0.03, given["vol"])
+    value = mc.price(model, mc.European(1.0), 1.0, paths=99, seed=given["seed"], group=group).value
+    (delta,) = torch.autograd.grad(value, leaf["spot"], create_graph=True)
+    given[what].mul_(2)
+    torch.autograd.grad(delta, leaf["spot"])
+
+
+@pytest.mark.parametrize("what", ["vol", "seed"])
+def test_a_change_in_place_is_noticed(what, pool):
+    outcomes = pool.outcomes(changed_before_gamma, pool.device, what)
+    assert_all_raise(outcomes, RuntimeError, "modified by an inplace operation")
+
+
+def failing_on_rank_1(group, device, function):
+    model, payoff = mc.GBM(1.0, 0.03, 0.2), mc.European(1.0)
+    function(model, payoff, 1.0, paths=0 if rank_of(group) == 1 else 99, device=device, group=group)
+
+
+@pytest.mark.parametrize("function", [mc.price, mc.greeks])
+def test_an_error_on_one_rank_ends_the_call_on_all(function, several):
+    outcomes = several.outcomes(failing_on_rank_1, several.device, function)
+    assert_all_raise([outcomes.pop(1)], ValueError, "paths")
+    assert_all_raise(outcomes, RuntimeError, "rank 1 of the group failed")
+    expected = heston_gamma(None, several.device)
+    assert_same(several.run(heston_gamma, several.device), [expected] * several.size)
 
 
 def misused(group, device, how):

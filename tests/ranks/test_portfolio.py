@@ -1,9 +1,12 @@
 """A book that is dealt out among ranks, against one process that holds it all."""
 
+from unittest import mock
+
 import pytest
 import torch
 
 import tensorad_torch as tad
+from tensorad_torch.bonds import _portfolio
 
 from ..books import KNOTS, RATES, f64
 from .pool import assert_all_raise, assert_same, rank_of
@@ -110,3 +113,91 @@ def twice_with_ddp(group, device):
 
 def test_a_scaled_gradient_is_not_differentiated(pool):
     assert_all_raise(pool.outcomes(twice_with_ddp, pool.device), NotImplementedError, "are final")
+
+
+def worth(group, device, holdings=1.0, spread=0.0):
+    curve = tad.Curve(KNOTS, f64(RATES, device))
+    return tad.bonds.portfolio_value(book_of(group, device), curve, holdings, spread, group=group)
+
+
+def with_a_slip_on_rank_0(group, device, name):
+    worth(group, device, **{name: f64([0.01] * 99, device) if rank_of(group) == 0 else 0.01})
+
+
+@pytest.mark.parametrize("name", ["holdings", "spread"])
+def test_after_an_error_on_one_rank_the_next_call_is_right(name, several):
+    """Holdings are refused before the ranks compare their calls, and spreads after."""
+    own, *others = several.outcomes(with_a_slip_on_rank_0, several.device, name)
+    assert_all_raise([own], ValueError, name)
+    assert_all_raise(others, RuntimeError, "rank 0 of the group failed")
+    assert_same(several.run(worth, several.device), [worth(None, several.device)] * several.size)
+
+
+def after_an_interrupt_on_rank_0(world, device):
+    group = torch.distributed.new_group()
+    if rank_of(world) == 0:
+        interrupted = mock.patch.object(_portfolio, "on_curve", side_effect=KeyboardInterrupt)
+        with interrupted, pytest.raises(KeyboardInterrupt):
+            worth(group, device)
+    worth(group, device)
+
+
+def test_ranks_that_are_out_of_step_raise(several):
+    outcomes = several.outcomes(after_an_interrupt_on_rank_0, several.device)
+    assert_all_raise(outcomes, ValueError, "the same calls in the same order")
+
+
+def with_losses_of_different_calls(group, device):
+    desk = Desk(group, device)
+    values = desk(), desk()
+    values[rank_of(group) == 0].backward()
+
+
+def test_with_ddp_the_backward_passes_are_of_one_call(several):
+    outcomes = several.outcomes(with_losses_of_different_calls, several.device)
+    assert_all_raise(outcomes, ValueError, "the same calls in the same order")
+
+
+def changed_before_backward(group, device):
+    rates, holdings = f64(RATES, device), f64(1.0, device).requires_grad_()
+    book, curve = book_of(group, device), tad.Curve(KNOTS, rates)
+    value = tad.bonds.portfolio_value(book, curve, holdings, group=group)
+    rates += 0.05
+    value.backward()
+
+
+def test_a_change_in_place_is_noticed(pool):
+    outcomes = pool.outcomes(changed_before_backward, pool.device)
+    assert_all_raise(outcomes, RuntimeError, "modified by an inplace operation")
+
+
+def with_spreads_from_the_curve(group, device, ddp):
+    rates = f64(RATES, device).requires_grad_()
+    book, curve = book_of(group, device), tad.Curve(KNOTS, rates)
+    spreads = tad.bonds.z_spread(book, curve, 95.0)
+    tad.bonds.portfolio_value(book, curve, 100.0, spreads, group=group, ddp=ddp).backward()
+    return rates.grad
+
+
+def test_spreads_that_come_from_the_curve(several):
+    """They hold each price at 95, so the curve has no effect."""
+    outcomes = several.outcomes(with_spreads_from_the_curve, several.device, False)
+    assert_all_raise(outcomes, ValueError, "come from one tensor")
+    gradients = torch.stack(several.run(with_spreads_from_the_curve, several.device, True))
+    assert gradients.mean(0).abs().max() < 1e-10 * gradients.abs().max()
+
+
+def beside_a_bad_scenario(group, device):
+    shift, holdings = (f64(x, device).requires_grad_() for x in (0.0, 100.0))
+    curve = tad.Curve(KNOTS, f64([RATES, [torch.nan] * len(RATES)], device) + shift)
+    value = tad.bonds.portfolio_value(book_of(group, device), curve, holdings, group=group)
+    (slope,) = torch.autograd.grad(value[0], shift, create_graph=True)
+    return torch.stack(torch.autograd.grad(slope, (shift, holdings)))
+
+
+def test_a_scenario_that_is_left_out_spoils_no_second_derivative(pool):
+    expected = beside_a_bad_scenario(None, pool.device)
+    assert expected.isfinite().all()
+    convexities, cross_terms = torch.stack(pool.run(beside_a_bad_scenario, pool.device)).T
+    assert_same(convexities, expected[0].expand(pool.size))
+    assert_same(cross_terms.sum(), expected[1])

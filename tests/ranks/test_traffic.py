@@ -41,19 +41,20 @@ def message_bytes(group, call, *arguments):
 
 
 def check(numbers):
-    return [24, 16 * numbers]
+    return 16 * numbers
 
 
 @pytest.mark.parametrize(
     ("call", "arguments", "expected"),
     [
-        (option, (mc.price, mc.Asian), [*check(5), 8 * (3 + 5)]),
-        (option, (mc.price, mc.Asian, "sobol"), [*check(5), 8 * (33 + 5)]),
-        (option, (mc.greeks, mc.Asian), [*check(6), 256 * 6]),  # the dividend has one too
-        (option, (mc.price, bermudan), [*check(5), *[520] * (DATES - 1), 4 * PATHS, 8 * (3 + 5)]),
-        (portfolio, (False,), [*check(2 * len(KNOTS)), 8 * (1 + len(KNOTS))]),
-        (portfolio, (True,), [*check(2 * len(KNOTS)), 8 * (1 + len(KNOTS)), 8]),
+        (option, (mc.price, mc.Asian), [check(5), 8 * (3 + 5)]),
+        (option, (mc.price, mc.Asian, "sobol"), [check(5), 8 * (33 + 5)]),
+        (option, (mc.greeks, mc.Asian), [check(6), 256 * 6]),  # the dividend has one too
+        (option, (mc.price, bermudan), [check(5), *[520] * (DATES - 1), 4 * PATHS, 8 * (3 + 5)]),
+        (portfolio, (False,), [check(2 * len(KNOTS)), 8 * (1 + len(KNOTS))]),
+        (portfolio, (True,), [check(2 * len(KNOTS)), 8 * (1 + len(KNOTS)), 8]),
     ],
 )
 def test_bytes_exchanged(call, arguments, expected, pool):
-    assert pool.run(message_bytes, call, pool.device, *arguments) == [expected] * pool.size
+    with_headers = [size for message in expected for size in (32, message)]
+    assert pool.run(message_bytes, call, pool.device, *arguments) == [with_headers] * pool.size
