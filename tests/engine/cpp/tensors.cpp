@@ -26,6 +26,7 @@ TEST_F(Engine, SlicesTakeAnyIntegers) {
 TEST_F(Engine, AShapeBeyondAnyMemoryIsOutOfMemory) {
   constexpr int64_t kMost = std::numeric_limits<int64_t>::max();
   EXPECT_THROW(empty({kMost, kMost}), OutOfMemory);
+  expect_error([] { static_cast<void>(empty({kMost, kMost})); }, "out of memory");
 }
 
 TEST_F(Engine, ABufferLivesAsLongAsItsLastView) {
