@@ -127,7 +127,8 @@ class MultiKernel<S, kFew, Payoff, kGradient>::Walk {
 
   TENSORAD_INLINE void draw(int step) {
     for (int block = 0; block < (kFew ? 1 : divide_up(count_, kBlockDraws)); ++block) {
-      sampler_.across(step, block, mirror_, draws_ + (block * kBlockDraws));
+      sampler_.template across<Payoff::kAverages>(step, block, mirror_,
+                                                  draws_ + (block * kBlockDraws));
     }
   }
 

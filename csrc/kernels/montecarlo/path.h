@@ -160,9 +160,9 @@ class PathKernel<S, Model, Payoff, kGradient>::Walk {
   template <bool kHurried, class Keep>
   TENSORAD_INLINE void advance(int block, BlockDraws& draws, PathState<N>& state, Keep keep) {
     if constexpr (Payoff::kDrawsSpot)
-      sampler_.template along<kHurried>(0, block, mirror_, draws.spot);
+      sampler_.template along<kHurried, Payoff::kAverages>(0, block, mirror_, draws.spot);
     if constexpr (Model::kHasVariance)
-      sampler_.template along<kHurried>(1, block, mirror_, draws.variance);
+      sampler_.template along<kHurried, Payoff::kAverages>(1, block, mirror_, draws.variance);
     if (payoff_.draws_exponentials()) sampler_.exponentials(block, draws.exponential);
     for_each_below<kBlockDraws, kHurried>(steps_in<kHurried>(block), [&](int i) {
       const Step step = enter<kHurried>(block, i);

@@ -90,13 +90,16 @@ class PseudoRandom {
   }
 
   // That block's draws. The CPU leaves those from `needed` on at zero; on the GPU, the compiler
-  // drops the ones that are not read.
+  // drops the ones that are not read. Without kQuick, the GPU's float32 draws are as exact as the
+  // CPU's.
+  template <bool kQuick = true>
   TENSORAD_INLINE void normals(uint32_t index, uint32_t stream, V* draws,
                                [[maybe_unused]] int needed = 2 * kPairs) const {
     const Block bits = block(index, stream);
 #ifdef __CUDACC__
     TENSORAD_UNROLL
-    for (int i = 0; i < 2 * kPairs; i += 2) pair(bits, i / 2, draws[i], draws[i + 1]);
+    for (int i = 0; i < 2 * kPairs; i += 2)
+      pair_of<kQuick>(bits.word[i / 2], bits.word[3], i / 2, draws[i], draws[i + 1]);
 #else
     for (int i = 0; i < 2 * kPairs; i += 2) {
       if (i < needed) {
@@ -132,11 +135,15 @@ class PseudoRandom {
 
  private:
   // Both are taken at the middle of their cell, so u is never 0 and no draw sits on 0.
-  template <class W, class X>
+  template <bool kQuick = true, class W, class X>
   TENSORAD_INLINE static void pair_of(const W& radius, const W& angles, int i, X& first,
                                       X& second) {
     const X u = (convert<T>(radius) * T(0x1p-32)) + T(0x1p-33);
-    box_muller(u, centred_cell<T>(angles, i, radius), first, second);
+    if constexpr (kQuick || std::same_as<T, double>) {
+      box_muller(u, centred_cell<T>(angles, i, radius), first, second);
+    } else {
+      box_muller<X>(u, centred_cell<T>(angles, i, radius), first, second);  // not the overload
+    }
   }
 
   Philox<kHoldsKeys> philox_;

@@ -65,6 +65,7 @@ struct Sampling {
 };
 
 // A kernel that knows its draws to be pseudo-random says so, with kIsPseudo or kPseudo.
+// kQuick is for a kernel that averages: the errors of quick draws show only in single paths.
 template <class T, bool kIsPseudo = false>
 class Sampler {
  public:
@@ -100,16 +101,17 @@ class Sampler {
   }
 
   // One factor's draws for the steps from kBlockDraws * block on.
-  template <bool kPseudo>
+  template <bool kPseudo, bool kQuick = true>
   TENSORAD_INLINE void along(int factor, int block, int mirror, V* draws) const {
-    fill<kPseudo>(block, factor, sampling_.steps - (block * kBlockDraws), mirror, draws,
-                  [&](int i) { return increment(factor, (block * kBlockDraws) + i); });
+    fill<kPseudo, kQuick>(block, factor, sampling_.steps - (block * kBlockDraws), mirror, draws,
+                          [&](int i) { return increment(factor, (block * kBlockDraws) + i); });
   }
 
   // One step's draws for the factors from kBlockDraws * block on.
+  template <bool kQuick = true>
   TENSORAD_INLINE void across(int step, int block, int mirror, V* draws) const {
-    fill<kIsPseudo>(step, block, sampling_.factors - (block * kBlockDraws), mirror, draws,
-                    [&](int i) { return increment((block * kBlockDraws) + i, step); });
+    fill<kIsPseudo, kQuick>(step, block, sampling_.factors - (block * kBlockDraws), mirror, draws,
+                            [&](int i) { return increment((block * kBlockDraws) + i, step); });
   }
 
   // -2 log u for uniform u, always pseudo-random, and the same for both paths of a pair.
@@ -148,14 +150,14 @@ class Sampler {
     return walk(factor, step + 1) - walk(factor, step);
   }
 
-  template <bool kPseudo, class Bridged>
+  template <bool kPseudo, bool kQuick, class Bridged>
   TENSORAD_INLINE void fill(int index, int stream, int needed, int mirror, V* draws,
                             Bridged bridged) const {
     if (!kPseudo && sampling_.is_sobol()) {
       TENSORAD_UNROLL
       for (int i = 0; i < kBlockDraws; ++i) draws[i] = bridged(i);
     } else {
-      random_.normals(index, stream, draws, needed);
+      random_.template normals<kQuick>(index, stream, draws, needed);
     }
     if (mirror == 0) return;
     TENSORAD_UNROLL
