@@ -186,10 +186,20 @@ class AttentionLane {
         static_cast<const float*>(mask.port.data) + (own * step) +
         (kOwnsQueries ? mask.offset(sample_, group_, row(kRow))
                       : mask.start(sample_, group_, head) + (row(kRow) * mask.column_stride));
-    unrolled<kTile / 4>([&]<int kN> {
-      float& score = x[(kN / 2 * 4) + (2 * kRow) + (kN % 2)];
-      score = __fadd_rn(score, (kN / 2 * 8) + (kN % 2) < left ? __ldg(next) : 0);
-      next += (kN % 2 == 0 ? 1 : 7) * step;
+    // The key pass is so short of registers that ptxas would wait for each load in turn.
+    constexpr int kTogether = kOwnsQueries ? 1 : 8;
+    unrolled<kTile / 4 / kTogether>([&]<int kRun> {
+      float terms[kTogether];
+      unrolled<kTogether>([&]<int kI> {
+        constexpr int kN = (kRun * kTogether) + kI;
+        terms[kI] = (kN / 2 * 8) + (kN % 2) < left ? __ldg(next) : 0;
+        next += (kN % 2 == 0 ? 1 : 7) * step;
+      });
+      unrolled<kTogether>([&]<int kI> {
+        constexpr int kN = (kRun * kTogether) + kI;
+        float& score = x[(kN / 2 * 4) + (2 * kRow) + (kN % 2)];
+        score = __fadd_rn(score, terms[kI]);
+      });
     });
   }
 
