@@ -28,12 +28,12 @@ class Record:
     def ours(self) -> Result:
         return self.results[0]
 
-    def best(self, prefix: str = "") -> Result | None:
+    def best(self, prefix: str | tuple[str, ...] = "") -> Result | None:
         """The fastest of the peers whose names start so."""
         peers = [x for x in self.results[1:] if x.name.startswith(prefix)]
         return min(peers, key=lambda x: x.seconds, default=None)
 
-    def gain(self, prefix: str = "") -> float | None:
+    def gain(self, prefix: str | tuple[str, ...] = "") -> float | None:
         peer = self.best(prefix)
         return None if peer is None else peer.seconds / self.ours.seconds
 

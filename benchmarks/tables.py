@@ -8,6 +8,7 @@ from .measure import Result
 from .records import Record
 
 BACKWARD = ", backward"
+PEERS = ("torch eager", "torch.compile", "JAX")
 HEADLINES = {
     "asian": "Asian option, 2^20 paths x 252 steps",
     "heston": "Heston, the same size",
@@ -97,9 +98,9 @@ def _headlines(records: list[Record]) -> str:
 
 def _pricing(records: list[Record]) -> str:
     def cells(x: Record) -> list[str]:
-        peers = [_ms(x.best(name)) for name in ("torch eager", "torch.compile", "JAX")]
+        times = [_ms(x.best(name)) for name in PEERS]
         memory = [_mib(x.ours), _mib(x.best("torch"))]
-        return [f"`{x.suite}`", x.description, _ms(x.ours), *peers, ratio(x.gain()), *memory]
+        return [f"`{x.suite}`", x.description, _ms(x.ours), *times, ratio(x.gain(PEERS)), *memory]
 
     header = "Workload|Work|TensorAD|Eager|torch.compile|JAX|Gain|MiB|PyTorch's MiB"
     return _markdown(header, ((x, cells(x)) for x in records), labels=2)

@@ -59,6 +59,14 @@ def test_a_table_needs_all_its_suites_and_takes_their_latest_results(manual):
     assert "| 8 x 8 | 0.250, 8.0x |\n\nMeasured on A card with torch 2.11.0." in text_of(manual)
 
 
+def test_a_gain_is_against_the_peers_in_the_table(manual):
+    measured = [*map(record, TABLES["options"].suites)]
+    for each in measured:
+        each.results.append(Result("the built-in Asian", 1e-4, None))
+    assert publish.publish(measured, manual) == ["options"]
+    assert "| `user-asian` | 8 x 8, float32 | 0.500 | 1,234 | 2.00 |  | 4.0x |" in text_of(manual)
+
+
 def test_results_of_a_cpu_are_refused(manual):
     with pytest.raises(ValueError, match="matmul was run on a CPU"):
         publish.publish([record("matmul", machine=Machine("cpu (avx2)", "", 1e10))], manual)
