@@ -11,6 +11,7 @@ from tensorad_torch.mc import (
     GBM,
     Asian,
     Barrier,
+    Basket,
     Digital,
     European,
     Heston,
@@ -153,6 +154,8 @@ def test_a_jump_has_no_greeks_where_local_volatility_is_zero(device):
         (Heston(100, 0.03, 0.04, 1.5, 20.0, 0.5, -0.7), European(100), 5, False),
         (GBM(100, 0, 2.0), Barrier(100, 150, "up-and-out"), 6, True),
         (GBM(100, 0, [20.0]), Lookback(kind="put"), 1, False),
+        (MultiGBM([100, 100], 0, [8, 8], np.eye(2).tolist()), Basket(0, [1, -1], "put"), 1, False),
+        (MultiGBM([100, 100], 0, [1, 1], np.eye(2).tolist()), Basket(0, [1, -1], "put"), 1, True),
     ],
 )
 def test_a_value_in_a_tail_that_no_path_reaches_is_nan(model, payoff, maturity, is_reached, device):

@@ -56,12 +56,13 @@ struct Smoothing {
   }
 };
 
-// Whether the cash may grow without bound with the spot.
+// Whether the cash may grow without bound with the spot. A basket put's does if a weight is
+// negative.
 inline bool is_unbounded(const Call& call) {
   const int64_t payoff = payoff_of(call);
   const bool is_capped = payoff == mc::kBarrierOption &&
                          (call.options[mc::kStyle] & (mc::kUp | mc::kKnockIn)) == mc::kUp;
-  return payoff == mc::kFloatingLookback || payoff == mc::kUsers ||
+  return payoff == mc::kFloatingLookback || payoff == mc::kUsers || payoff == mc::kBasket ||
          (call.options[mc::kIsCall] != 0 && payoff != mc::kDigital && !is_capped);
 }
 
