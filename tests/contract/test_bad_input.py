@@ -2,10 +2,11 @@
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 from .samples import Case
 from .table import ROWS, every_row, is_real
-from .tools import SMALL, moved
+from .tools import SMALL, moved, poisoned_outputs
 
 book_rows = pytest.mark.parametrize("row", [row for row in ROWS if "_bond_" in row.name], ids=str)
 
@@ -86,9 +87,26 @@ def test_bad_indices(row, name, index, value, device):
         with pytest.raises(ValueError, match=rf"{name} must .*, but {name}\[\d+\] is"):
             row.op(**arguments)
     else:
-        results = row.op(**arguments)
-        results = [results] if isinstance(results, torch.Tensor) else results
-        assert any(x.isnan().any() for x in results if is_real(x))
+        assert any(x.isnan().any() for x in tree_leaves(row.op(**arguments)) if is_real(x))
+
+
+@pytest.mark.cuda
+@pytest.mark.sanitizer
+@book_rows
+@pytest.mark.parametrize("index", [-7, 2**40, "repeated"])
+def test_a_bond_that_no_index_names_keeps_nothing_from_old_memory(row, index):
+    arguments = named_arguments(row, Case(70, flows=3), "cuda")
+    order = arguments["order"].clone()
+    order[0] = order[1] if index == "repeated" else index
+
+    def where_bad():
+        results = tree_leaves(row.op(**arguments | {"order": order}))
+        return [x.isnan() if is_real(x) else x != 0 for x in results if x is not None]
+
+    row.op(**arguments)  # which leaves good numbers where the next results will be
+    found = where_bad()
+    with poisoned_outputs():
+        torch.testing.assert_close(found, where_bad())
 
 
 @book_rows

@@ -90,6 +90,33 @@ struct RiskWeight {
   }
 };
 
+// Puts NaN in the rows that a bad index, which only the GPU meets, leaves unwritten. Each bond has
+// a mark for that, since to poison the table first would double its traffic.
+template <class T>
+struct LostRows {
+  Sink<T> table;
+  int columns;
+  Sink<int8_t> is_lost;
+
+  LostRows(const Call& call, Sink<T> table, int columns) : table(table), columns(columns) {
+    if constexpr (kTeamThreads > 1) {
+      const int64_t bonds = call.extent[book::kBondAxis];
+      is_lost = {call.context.allocate<int8_t>(call.batch * bonds), bonds};
+      poison(call.context, is_lost, call.batch);
+    }
+  }
+
+  void fill(const Call& call) const {
+    if (is_lost) for_each<1>(call.context, {call.batch, is_lost.batch_stride, 1}, *this);
+  }
+
+  TENSORAD_INLINE void operator()(int64_t row, int64_t bond, int /*count*/) const {
+    if (is_lost.row(row).data[bond] == 0) return;
+    for (int column = 0; column < columns; ++column)
+      table.row(row).set((bond * columns) + column, T(kNaN<T>));
+  }
+};
+
 template <template <class> class Discounting>
 struct Risk {
   template <class S>
@@ -101,13 +128,17 @@ struct Risk {
     QuotedBook<S, Discounting> operands;
     Sink<T> table;
     int knots, columns;
+    Sink<int8_t> is_lost;
 
     static void launch(const Call& call) {
-      const Value kernel{QuotedBook<S, Discounting>(call), result_sink<S>(call, 0),
-                         static_cast<int>(call.extent[book::kKnotAxis]),
-                         static_cast<int>(call.extent[book::kColumnAxis])};
+      const LostRows<T> lost(call, result_sink<S>(call, 0),
+                             static_cast<int>(call.extent[book::kColumnAxis]));
+      const Value kernel{QuotedBook<S, Discounting>(call), lost.table,
+                         static_cast<int>(call.extent[book::kKnotAxis]), lost.columns,
+                         lost.is_lost};
       for_each<kWidth<S>>(call.context, kernel.operands.book.work(call), kernel,
                           RowSums<S>::shared_bytes(kernel.columns));
+      lost.fill(call);
     }
 
     TENSORAD_INLINE void operator()(int64_t row, int64_t first, int /*count*/) const {
@@ -125,19 +156,17 @@ struct Risk {
       const N per_price = one_or_nan<S>(primal(sums.price) != Values<S>()) / sums.price;
       const N measures[] = {sums.price, sums.slope * T(kBasisPoint), sums.slope * per_price,
                             sums.curvature * per_price};
-      // A bad index leaves some row unwritten, so its whole slice says that something is wrong.
-      const bool sound = team_all(own.bonds.valid);
       for (int i = 0; i < kWidth<S>; ++i) {
         leave(i);
         TENSORAD_UNROLL
         for (int column = 0; column < book::kFirstKeyRate; ++column) {
           rows.add(i, column, highest(lane(measures[column], i)));
         }
-        if (!sound || std::isnan(lane(primal(sums.price), i))) {
+        if (std::isnan(lane(primal(sums.price), i)))
           rows.fill(i, book::kFirstKeyRate + knots, kNaN<T>);
-        }
       }
       rows.finish();
+      own.bonds.scatter(is_lost, row, Values<S>());
     }
   };
 

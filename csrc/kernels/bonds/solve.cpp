@@ -89,8 +89,8 @@ struct Solver {
     static void launch(const Call& call) {
       const Value kernel{QuotedBook<S, Discounting>(call), SavedRoots<S>(call),
                          scattered_result<Element<S>>(call, book::kRoot),
-                         result_sink<S>(call, book::kInverseSlope),
-                         Sink<int32_t>::of(call.results[book::kStatus])};
+                         scattered_result<Element<S>>(call, book::kInverseSlope),
+                         scattered_result<int32_t>(call, book::kStatus)};
       for_each<kWidth<S>>(call.context, kernel.operands.book.work(call), kernel);
     }
 

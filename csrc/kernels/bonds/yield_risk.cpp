@@ -55,11 +55,9 @@ struct YieldRisk {
   Sink<Element<S>> results[yield_risk::kOutputs];
 
   static void launch(const Call& call) {
-    const YieldRisk kernel{
-        QuotedBook<S, YieldDiscounting>(call),
-        {scattered_result<Element<S>>(call, yield_risk::kMacaulay),
-         result_sink<S>(call, yield_risk::kModified), result_sink<S>(call, yield_risk::kConvexity),
-         result_sink<S>(call, yield_risk::kDv01)}};
+    YieldRisk kernel{QuotedBook<S, YieldDiscounting>(call), {}};
+    for (int i = 0; i < yield_risk::kOutputs; ++i)
+      kernel.results[i] = scattered_result<Element<S>>(call, i);
     for_each<kWidth<S>>(call.context, kernel.operands.book.work(call), kernel);
   }
 
