@@ -25,7 +25,10 @@ class RowTeam {
   TENSORAD_INLINE explicit RowTeam(TeamShape shape) : shape_(shape) {
 #if __CUDA_ARCH__ >= 900
     if (!kMayBeCluster || shape.blocks == 1) return;
-    if (threadIdx.x < 2) ::cuda::ptx::mbarrier_init(&mailbox().arrived[threadIdx.x], 1);
+    if (threadIdx.x == 0) {  // an instruction for each, which is how synccheck counts barriers
+      ::cuda::ptx::mbarrier_init(&mailbox().arrived[0], 1);
+      ::cuda::ptx::mbarrier_init(&mailbox().arrived[1], 1);
+    }
     ::cuda::ptx::fence_mbarrier_init(::cuda::ptx::sem_release, ::cuda::ptx::scope_cluster);
     __cluster_barrier_arrive_relaxed();
 #endif
