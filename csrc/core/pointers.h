@@ -25,6 +25,16 @@ TENSORAD_INLINE X* settled(X* pointer) {
   return pointer;
 }
 
+// For a record in the workspace that is about to be set. Copies of it will read its padding too.
+template <class X>
+TENSORAD_INLINE X& with_padding_set(X& record) {
+#ifdef __CUDACC__
+  memset(&record, 0, sizeof(X));
+  asm volatile("" ::: "memory");  // or the stores that follow would make it dead
+#endif
+  return record;
+}
+
 // Reads what this kernel never writes. The GPU's compiler may then move the read out of a loop.
 template <class T>
 TENSORAD_INLINE T read_only(const T* pointer) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "core/launch.h"
+#include "core/pointers.h"
 #include "kernels/bonds/operands.h"
 
 namespace tensorad::TENSORAD_TARGET {
@@ -176,7 +177,7 @@ struct Curves<S>::Fill {
     for (int j = team_rank(0); j <= curves.knots(); j += kTeamThreads) {
       Segment<S> segment = make_segment<S>(knot, rate, curves.knots(), j, curves.interpolation());
       if (!valid) segment.gain *= S(Element<S>(kNaN<Element<S>>));
-      curves.scenario(scenario).row(row)[j] = segment;
+      with_padding_set(curves.scenario(scenario).row(row)[j]) = segment;
     }
   }
 };

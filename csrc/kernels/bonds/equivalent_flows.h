@@ -96,7 +96,7 @@ struct Cells<T>::Divide {
     const Source<T> knot = knots.row(row);
     const int knot_count = cells.count() - kCuts - 1;
     const double horizon = cut(kCuts - 1);
-    Cell& cell = cells.row(row)[index];
+    Cell& cell = with_padding_set(cells.row(row)[index]);
     if (index == cells.count() - 1) {
       cell.start = 0;
       cell.end = horizon;

@@ -79,6 +79,7 @@ class LocalVolFinalKernel<kGradient>::Walk {
   TENSORAD_INLINE void run() {
     const int last = (setup_.parameters.steps - 1) / kBlockDraws;
     Tape unused;
+    if (last == 0) checkpoint(0);  // the sweep back fetches one in any case
     for (int block = 0; block < last; ++block) {
       checkpoint(block);
       advance<kEven, false>(block, unused);

@@ -62,7 +62,7 @@ struct MultiGbm : AlwaysDifferentiable {
       const X spot = contract(mc::kSpot, a);
       constexpr int kWeights = kLastInput + 1 + mc::kWeights;
       const X weight = a < contract.all.size(kWeights) ? contract(kWeights, a) : X();
-      assets[(contract.number * count) + a] = {
+      with_padding_set(assets[(contract.number * count) + a]) = {
           static_cast<S>(log(spot / primal(spot))),
           static_cast<S>((variance(contract, a) * -0.5) - contract(mc::kDividend, a)),
           static_cast<S>(weight), static_cast<S>(X(1.0) / spot), static_cast<T>(primal(spot))};

@@ -12,6 +12,7 @@
 //   has_derivative(contract, input, smoothing)
 #pragma once
 
+#include "core/pointers.h"
 #include "core/team_sums.h"
 #include "kernels/montecarlo/parameters.h"
 #include "kernels/montecarlo/sampler.h"
@@ -202,7 +203,7 @@ struct Setup {
     const Contract<X, S> contract{parameters, number};
     for (int step = share.first; step < row_count(); step += share.stride) {
       X exact[Model::kCoefficients];
-      Row& row = rows[(number * row_count()) + step];
+      Row& row = with_padding_set(rows[(number * row_count()) + step]);
       row.index = coefficients(contract, step, exact);
       for (int i = 0; i < Model::kCoefficients; ++i) row.coefficient[i] = static_cast<S>(exact[i]);
     }
@@ -213,14 +214,14 @@ struct Setup {
     if (team_rank(0) != 0) return;
     const double reference = contract.value(mc::kSpot);
     const auto of_payoff = [&](int input) { return contract(kFirstOfPayoff + input); };
-    terms[number] = {valid ? static_cast<T>(reference) : T(kNaN<T>),
-                     static_cast<S>(log(contract(mc::kSpot) / reference)),
-                     static_cast<S>(X(1.0) / contract(mc::kSpot)),
-                     static_cast<S>(of_payoff(mc::kStrike)),
-                     static_cast<S>(log(of_payoff(mc::kBarrier) / reference)),
-                     static_cast<S>(X(1.0) / of_payoff(mc::kBarrier)),
-                     static_cast<S>(of_payoff(mc::kRebate)),
-                     is_smooth};
+    with_padding_set(terms[number]) = {valid ? static_cast<T>(reference) : T(kNaN<T>),
+                                       static_cast<S>(log(contract(mc::kSpot) / reference)),
+                                       static_cast<S>(X(1.0) / contract(mc::kSpot)),
+                                       static_cast<S>(of_payoff(mc::kStrike)),
+                                       static_cast<S>(log(of_payoff(mc::kBarrier) / reference)),
+                                       static_cast<S>(X(1.0) / of_payoff(mc::kBarrier)),
+                                       static_cast<S>(of_payoff(mc::kRebate)),
+                                       is_smooth};
   }
 
  private:

@@ -116,7 +116,7 @@ struct Surfaces {
   template <class X>
   TENSORAD_INLINE void fill(const Contract<X, S>& contract, Share share) const {
     const One own = of(contract.number, measure(contract));
-    if (share.first == 0) rulers[contract.number] = own.ruler;
+    if (share.first == 0) with_padding_set(rulers[contract.number]) = own.ruler;
     for (int i = share.first; i < times * spots; i += share.stride) {
       const auto vol = [&](int later, int above) {
         const int64_t start = int64_t{smaller((i / spots) + later, times - 1)} * spots;
@@ -130,9 +130,9 @@ struct Surfaces {
     for (int c = share.first; c < spots; c += share.stride) {
       const X start = node(contract, c);
       const X end = c + 1 < spots ? node(contract, c + 1) : X(kNaN<double>);
-      own.cells[c] = {static_cast<S>(start),
-                      c + 1 < spots ? static_cast<S>(X(1.0) / (end - start)) : S(),
-                      static_cast<T>(primal(end))};
+      with_padding_set(own.cells[c]) = {
+          static_cast<S>(start), c + 1 < spots ? static_cast<S>(X(1.0) / (end - start)) : S(),
+          static_cast<T>(primal(end))};
     }
     for (int b = share.first; b < One::kBuckets; b += share.stride) {
       // With a margin for the lanes' rounding.

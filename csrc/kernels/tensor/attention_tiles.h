@@ -124,8 +124,8 @@ class AttentionTeam {
   template <class E, class Value>
   TENSORAD_INLINE void put(const GroupRows& x, int set, const Tile& way, Value value) const {
     team_sync();
-    for (int64_t column = 0; column < x.columns; ++column) {
-      const V own = value(column);
+    for (int64_t column = 0; column < divide_up(x.columns, kChunk<E>) * kChunk<E>; ++column) {
+      const V own = column < x.columns ? value(column) : V();  // chunks are read whole
       for (int i = 0; i < kWidth<T>; ++i) way.row(team_rank(i))[column] = lane(own, i);
     }
     each_chunk<E>(x, rows_of(set).begin, way, kSetRows, 0,

@@ -18,7 +18,7 @@ struct ChannelsLast {
 
   // The sizes and strides are in that order, from the last.
   ChannelsLast(const Context& context, const Array& x, const std::array<int64_t, 4>& sizes) {
-    const Array copy = padded_copy<S>(context, x, sizes, Padding::kZeros);
+    const Array copy = padded_copy<S>(context, x, sizes);
     port = copy.port;
     pitch = copy.strides[1];
     size_of_group = copy.strides[3];

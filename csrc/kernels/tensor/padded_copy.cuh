@@ -8,21 +8,28 @@
 
 namespace tensorad::cuda::tensor {
 
-enum class Padding : uint8_t { kUnset, kZeros };
-
-// A copy of x in the workspace. It is contiguous, but that each run along its first axis starts a
-// chunk.
+// A thread owns a run, and clears its last chunk.
 template <class S>
-Array padded_copy(const Context& context, const Array& x, const std::array<int64_t, 4>& sizes,
-                  Padding padding = Padding::kUnset) {
+struct ClearEnds {
+  S* first_end;
+  int64_t pitch;
+
+  TENSORAD_INLINE void operator()(int64_t /*row*/, int64_t run, int /*count*/) const {
+    *reinterpret_cast<uint4*>(first_end + (run * pitch)) = {};
+  }
+};
+
+// A copy of x in the workspace. It is contiguous, but that zeros fill each run along its first axis
+// up to a whole chunk.
+template <class S>
+Array padded_copy(const Context& context, const Array& x, const std::array<int64_t, 4>& sizes) {
   const int64_t pitch = larger<int64_t>(divide_up(sizes[0], kChunk<S>), 1) * kChunk<S>;
   Array padded{x.port, {1, pitch, pitch * sizes[1], pitch * sizes[1] * sizes[2]}};
   const int64_t count = padded.strides[3] * sizes[3];
-  padded.port.data = context.allocate<S>(count);
-  if (padding == Padding::kZeros && pitch != sizes[0]) {
-    driver::check(cudaMemsetAsync(padded.port.data, 0, count * sizeof(S),
-                                  static_cast<cudaStream_t>(context.stream)));
-  }
+  S* data = context.allocate<S>(count);
+  padded.port.data = data;
+  if (pitch != sizes[0] && count > 0)
+    for_each<1>(context, {1, count / pitch, 1}, ClearEnds<S>{data + pitch - kChunk<S>, pitch});
   TensorCall copy{context, 0, x.port.dtype};
   std::ranges::copy(sizes, copy.sizes.begin());
   copy.inputs[0] = x;
