@@ -133,9 +133,10 @@ def exercise_arguments(assets, device):
 @pytest.mark.sanitizer
 @pytest.mark.parametrize("assets", [1, 3])
 def test_exercise_dates_are_those_of_a_plain_regression(assets, device):
-    spots, _, discounts, _, _, kept, *_ = arguments = exercise_arguments(assets, device)
+    arguments = exercise_arguments(assets, device)
+    spots, discounts, kept = (arguments[i].cpu() for i in (0, 2, 5))
     cash = (spots.amax(1) - 100).relu() * discounts[:, None]
-    value, expected = cash[-1], torch.full((3001,), 4, device=device)
+    value, expected = cash[-1], torch.full((3001,), 4)
     for point in range(4, 0, -1):
         ranked, order = spots[point].sort(0, descending=True)
         paying, leader = cash[point] > 0, order[0]
@@ -157,7 +158,7 @@ def test_exercise_dates_are_those_of_a_plain_regression(assets, device):
         value, expected = cash[point].where(taken, value), expected.masked_fill(taken, point - 1)
     assert expected.unique().numel() == 5
     with poisoned_outputs():
-        assert EXERCISE(*arguments).equal(expected.int())
+        assert EXERCISE(*arguments).cpu().equal(expected.int())
 
 
 @pytest.mark.sanitizer

@@ -58,9 +58,14 @@ def test_the_short_tape_of_a_gpu_on_the_cpu(seed, monkeypatch):
 @pytest.mark.parametrize(("paths", "dates"), [(1, 1), (33, 6), (37, 300)])
 def test_few_paths_and_many_dates(model, paths, dates, device):
     """The longest tape does not fit in shared memory, and has more draws than the CPU keeps."""
-    leaf = Leaves(device)
-    payoff = own.autocallable(leaf, 16, dates) if model == "multi" else own.forward(leaf)
-    assert_as_stepped(make_model(model, leaf, assets=16), payoff, leaf, paths=paths, steps=dates)
+
+    def contract(leaf):
+        payoff = own.autocallable(leaf, 16, dates) if model == "multi" else own.forward(leaf)
+        return make_model(model, leaf, assets=16), payoff, leaf
+
+    options = {"paths": paths, "steps": dates, "seed": 1}
+    expected = own.stepped(*contract(Leaves("cpu")), **options)
+    own.assert_priced_at(expected, *contract(Leaves(device)), **options)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +82,7 @@ def test_even_steps_on_a_few_assets(assets, paths, dates, device, dtype):
         return model, own.autocallable(leaf, assets, dates), leaf("maturity", 1.3)
 
     options = {"paths": paths, "steps": dates, "seed": 1}
-    exact, leaf = Leaves(device), Leaves(device, dtype)
+    exact, leaf = Leaves("cpu"), Leaves(device, dtype)
     cash = own.discounted_cash(*contract(exact), **options)
     estimate = mc.price(*contract(leaf), **options)
     rtol, atol = (1e-8, 1e-11) if dtype is torch.float64 else (2e-3, 1e-4)
@@ -87,6 +92,7 @@ def test_even_steps_on_a_few_assets(assets, paths, dates, device, dtype):
         rtol=rtol,
         atol=atol,
         check_dtype=False,
+        check_device=False,
     )
     assert estimate.stderr.item() == pytest.approx(cash.std().item() / paths**0.5, rel=rtol)
 

@@ -86,24 +86,29 @@ def value_and_gradients(value, leaves):
     return {"value": value.detach(), **dict(zip(leaves, gradients, strict=True))}
 
 
-def assert_as_stepped(model, payoff, leaves, allow_biased_greeks=False, maturity=1.3, **options):
+def stepped(model, payoff, leaves, maturity=1.3, **options):
+    """The value and every gradient, from the payoff's own methods."""
+    cash = discounted_cash(model, payoff, leaves("maturity", maturity), **options)
+    return value_and_gradients(cash.mean(), leaves)
+
+
+def assert_priced_at(expected, model, payoff, leaves, maturity=1.3, **options):
     """The value with and without gradients, and every gradient, to 1e-8."""
-    options = {"paths": 150, "seed": 1} | ({} if "times" in options else {"steps": DATES}) | options
     maturity = leaves("maturity", maturity)
-
-    def price():
-        return mc.price(
-            model, payoff, maturity, allow_biased_greeks=allow_biased_greeks, **options
-        ).value
-
-    expected = value_and_gradients(
-        discounted_cash(model, payoff, maturity, **options).mean(), leaves
-    )
-    torch.testing.assert_close(
-        value_and_gradients(price(), leaves), expected, rtol=1e-8, atol=1e-11
-    )
+    closeness = {"rtol": 1e-8, "atol": 1e-11, "check_device": False}
+    value = mc.price(model, payoff, maturity, **options).value
+    torch.testing.assert_close(value_and_gradients(value, leaves), expected, **closeness)
     with torch.no_grad():
-        torch.testing.assert_close(price(), expected["value"], rtol=1e-8, atol=1e-11)
+        value = mc.price(model, payoff, maturity, **options).value
+    torch.testing.assert_close(value, expected["value"], **closeness)
+
+
+def assert_as_stepped(model, payoff, leaves, allow_biased_greeks=False, **options):
+    options = {"paths": 150, "seed": 1} | ({} if "times" in options else {"steps": DATES}) | options
+    expected = stepped(model, payoff, leaves, **options)
+    assert_priced_at(
+        expected, model, payoff, leaves, allow_biased_greeks=allow_biased_greeks, **options
+    )
     return expected
 
 
