@@ -6,7 +6,7 @@ from torch.utils._pytree import tree_leaves
 
 from .samples import Case
 from .table import ROWS, every_row, is_real
-from .tools import SMALL, moved, poisoned_outputs
+from .tools import SMALL, assert_near, moved, poisoned_outputs
 
 book_rows = pytest.mark.parametrize("row", [row for row in ROWS if "_bond_" in row.name], ids=str)
 
@@ -107,6 +107,22 @@ def test_a_bond_that_no_index_names_keeps_nothing_from_old_memory(row, index):
     found = where_bad()
     with poisoned_outputs():
         torch.testing.assert_close(found, where_bad())
+
+
+@pytest.mark.cuda
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("index", [-7, -(2**63), 2**30 - 2**62, 2**62])
+def test_a_bad_index_spares_the_risk_of_other_slices(index):
+    """Times the table's width, -2^63 wraps to bond 0's row, and 2^30 - 2^62 to beyond the table."""
+    (row,) = (x for x in ROWS if x.name == "_bond_risk")
+    arguments = named_arguments(row, Case(70, flows=3))
+    expected, order = row.op(**arguments), arguments["order"]
+    lane = (order.argmin().item() + 32) % 70  # in another slice than bond 0
+    lost, spared = order[lane].item(), order[torch.arange(70) // 32 != lane // 32]
+    order[lane] = index
+    found = row.op(**arguments | {name: x.cuda() for name, x in tensors(arguments)}).cpu()
+    assert found[lost].isnan().all()
+    assert_near(found[spared], expected[spared])
 
 
 @book_rows

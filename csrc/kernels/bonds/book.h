@@ -110,7 +110,7 @@ struct Book {
                    valid};
     for (int i = 0; i < kWidth<S>; ++i) {
       const int64_t index = first + i < size ? order.row(row)[first + i] : -1;
-      bonds.index[i] = index < size ? index : -1;
+      bonds.index[i] = index >= 0 && index < size ? index : -1;
       bonds.valid = bonds.valid && (bonds.index[i] >= 0 || first + i >= size);
     }
     return bonds;
