@@ -88,11 +88,10 @@ def test_even_steps_on_a_few_assets(assets, paths, dates, device, dtype):
     rtol, atol = (1e-8, 1e-11) if dtype is torch.float64 else (2e-3, 1e-4)
     torch.testing.assert_close(
         own.value_and_gradients(estimate.value, leaf),
-        own.value_and_gradients(cash.mean(), exact),
+        {name: x.to(device) for name, x in own.value_and_gradients(cash.mean(), exact).items()},
         rtol=rtol,
         atol=atol,
         check_dtype=False,
-        check_device=False,
     )
     assert estimate.stderr.item() == pytest.approx(cash.std().item() / paths**0.5, rel=rtol)
 

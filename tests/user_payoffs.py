@@ -95,7 +95,8 @@ def stepped(model, payoff, leaves, maturity=1.3, **options):
 def assert_priced_at(expected, model, payoff, leaves, maturity=1.3, **options):
     """The value with and without gradients, and every gradient, to 1e-8."""
     maturity = leaves("maturity", maturity)
-    closeness = {"rtol": 1e-8, "atol": 1e-11, "check_device": False}
+    expected = {name: x.to(maturity.device) for name, x in expected.items()}
+    closeness = {"rtol": 1e-8, "atol": 1e-11}
     value = mc.price(model, payoff, maturity, **options).value
     torch.testing.assert_close(value_and_gradients(value, leaves), expected, **closeness)
     with torch.no_grad():
