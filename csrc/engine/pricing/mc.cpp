@@ -1,6 +1,5 @@
 #include <tensorad/engine/autograd.h>
 
-#include <cfloat>
 #include <cmath>
 
 #include "engine/pricing/simulation.h"
@@ -20,8 +19,7 @@ Estimate pooled(const Tensor& by_part) {
   const Tensor spread =
       stddev(by_part.detach(), 0) / std::sqrt(static_cast<double>(by_part.size(0)));
   // Sobol's parts can agree more closely than they are rounded.
-  const double epsilon = value.dtype() == Dtype::kFloat32 ? FLT_EPSILON : DBL_EPSILON;
-  return {value, maximum(spread, abs(value.detach()) * (2 * epsilon))};
+  return {value, maximum(spread, abs(value.detach()) * (2 * epsilon_of(value.dtype())))};
 }
 
 }  // namespace

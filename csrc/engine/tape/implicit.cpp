@@ -6,7 +6,6 @@
 #include <tensorad/engine/matrices.h>
 #include <tensorad/engine/ops.h>
 
-#include <cfloat>
 #include <cmath>
 
 namespace tensorad::engine {
@@ -17,15 +16,7 @@ using Residual = std::function<Tensor(const Tensor&, const Tensors&)>;
 bool any(const Tensor& flags) { return sum(flags).item<bool>(); }
 
 // The cube root of epsilon: far above rounding, and far below a solver's failure.
-double default_tolerance(Dtype dtype) {
-  if (is_half(dtype)) return std::cbrt(dtype == Dtype::kFloat16 ? 0x1p-10 : 0x1p-7);
-  return std::cbrt(dtype == Dtype::kFloat32 ? FLT_EPSILON : DBL_EPSILON);
-}
-
-double smallest_normal(Dtype dtype) {
-  if (dtype == Dtype::kFloat16) return 0x1p-14;
-  return dtype == Dtype::kFloat64 ? DBL_MIN : FLT_MIN;
-}
+double default_tolerance(Dtype dtype) { return std::cbrt(epsilon_of(dtype)); }
 
 // Gaussian elimination with row exchanges, in float64 on the host. A singular matrix gives NaN.
 Tensor eliminate(const Tensor& matrix, const Tensor& side) {
@@ -108,8 +99,8 @@ void check_root(const Tensor& x, const Tensor& newton_step, double tolerance) {
 // underflows, they give it only to the smallest normal number.
 void check_coupling(const Tensor& g, const Tensor& reached, const Tensor& diagonal) {
   const NoGrad no_grad;
-  const Tensor allowed =
-      (abs(g) * default_tolerance(g.dtype())) + ((abs(diagonal) + 1) * smallest_normal(g.dtype()));
+  const Tensor allowed = (abs(g) * default_tolerance(g.dtype())) +
+                         ((abs(diagonal) + 1) * smallest_normal_of(g.dtype()));
   if (any(gt(abs(reached - g), allowed))) {
     fail(Fault::kValue, "engine.implicit: the coupling is elementwise, but a residual depends on ",
          "another's unknown; use the dense coupling");
