@@ -120,7 +120,7 @@ def test_a_bad_index_spares_the_risk_of_other_slices(index):
     lane = (order.argmin().item() + 32) % 70  # in another slice than bond 0
     lost, spared = order[lane].item(), order[torch.arange(70) // 32 != lane // 32]
     order[lane] = index
-    found = row.op(**arguments | {name: x.cuda() for name, x in tensors(arguments)}).cpu()
+    found = row.op(**moved(arguments, "cuda")).cpu()
     assert found[lost].isnan().all()
     assert_near(found[spared], expected[spared])
 
