@@ -32,7 +32,7 @@ def _figure(value: float, digits: int = 3) -> str:
 
 
 def ratio(value: float | None) -> str:
-    return "" if value is None else _figure(value, 3 if 1 <= value < 2 else 2) + "x"
+    return "" if value is None else _figure(value, 3 if 1 <= round(value, 2) < 2 else 2) + "x"
 
 
 def _ms(result: Result | None, unit: float = 1e3) -> str:
